@@ -13,13 +13,14 @@ from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
-from benchmarks import everyday_arrays, everyday_models
+from benchmarks import everyday_arrays, everyday_models, everyday_plots
 from benchmarks.harness import best_time, geometric_mean, print_table
 
 THREADS = ThreadpoolController()
 SECTIONS = {
     "Array functions": (everyday_arrays.functions, (24, 5), (150_000, 17)),
     "Statistics": (everyday_arrays.statistics, (240, 5), (150_000, 17)),
+    "Plots": (everyday_plots.plots, (240, 4), (20_000, 9)),
     "Fitting": (everyday_models.fitting, (240, 7, 4), (20_000, 33, 9)),
     "Estimators' answers": (everyday_models.estimator_answers, (1, 7, 4), (100_000, 33, 9)),
     "Models' answers": (everyday_models.model_answers, (1, 7, 4), (100_000, 33, 9)),

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from cleanlab.filter import find_label_issues
 from mapie.classification import SplitConformalClassifier
-from matplotlib.figure import Figure
 from skl2onnx import to_onnx
 from sklearn import metrics
-from sklearn.calibration import CalibratedClassifierCV, CalibrationDisplay
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.covariance import LedoitWolf
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -224,7 +223,6 @@ def jobs(folder, rows, columns, classes):
         lambda: (plain_scores(pipeline, X, y), plain_label_errors(pipeline, X, y)),
     )
     yield from _files(folder, X.to_numpy(np.float32), y, width=rows // 100 + 8)
-    yield from _plots(pipeline.predict_proba(X), y)
 
 
 def _files(folder, X, y, width):
@@ -251,21 +249,3 @@ def _files(folder, X, y, width):
 
     yield "`export_c`", "emlearn", partial(smx.export_c, model, folder), by_emlearn
     yield "`export_matlab`", "emlearn's C", partial(smx.export_matlab, model, folder), by_emlearn
-
-
-def _plots(p, y):
-    def drawn(plot, *given):
-        return lambda: plot(*given, ax=Figure().subplots())
-
-    yield (
-        "`plots.confusion_matrix`",
-        "`ConfusionMatrixDisplay`",
-        drawn(smx.plots.confusion_matrix, p, y),
-        drawn(metrics.ConfusionMatrixDisplay.from_predictions, y, p.argmax(axis=1)),
-    )
-    yield (
-        "`plots.reliability`",
-        "`CalibrationDisplay`",
-        drawn(smx.plots.reliability, p, y),
-        drawn(CalibrationDisplay.from_predictions, p.argmax(axis=1) == y, p.max(axis=1)),
-    )
