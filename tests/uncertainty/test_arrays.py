@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
+from scipy.stats import binom
 from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict, train_test_split
@@ -115,6 +116,26 @@ def test_review_threshold_keeps_its_promise_without_calibration():
         errors.append(max(1 - smx.review_threshold(scores, correct, 0.1), 0) / 4)
     assert 0.02 < np.mean(np.array(errors) > 0.1) <= 0.1
     assert np.mean(errors) > 0.05
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_review_threshold_equals_making_every_test_in_turn(seed):
+    random = np.random.default_rng(seed)
+    rows, limit = random.integers(150, 600), random.uniform(0.1, 0.3)
+    scores = random.random(rows).round(random.integers(1, 4))
+    wrong = random.random(rows) < (1 - scores) * random.random() * 0.7
+    fewest = 1.5 * math.log(0.025) / math.log1p(-limit)
+    starts = list(np.geomspace(fewest, max(rows / 3, fewest), 4) - 1e-9)
+    expected, held = math.inf, 0
+    for threshold in np.unique(scores)[::-1]:
+        accepted = scores >= threshold
+        while starts and starts[0] <= accepted.sum():
+            held, starts = held + 0.025, starts[1:]
+        if held and binom.cdf(wrong[accepted].sum(), accepted.sum(), limit) <= held:
+            expected = threshold
+        else:
+            held = 0
+    assert smx.review_threshold(scores, ~wrong, limit) == expected
 
 
 def test_review_threshold_needs_enough_rows():

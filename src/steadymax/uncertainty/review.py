@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from steadymax.arrays import Flags, Reals
+from steadymax.arrays import Flags, Indices, Reals
 from steadymax.errors import InputError
 from steadymax.uncertainty.bounds import LEVEL, binomial_tail
 from steadymax.uncertainty.checks import as_flags, as_reals
@@ -44,22 +44,41 @@ def review_threshold(confidence: ArrayLike, correct: ArrayLike, max_error: float
     # the risk, and a run of passes inherits the share of each start that it reaches.
     fewest = min(math.log((1 - LEVEL) / _STARTS) / math.log1p(-limit) * 1.5, len(scores))
     sizes = fewest * max(len(scores) / 3 / fewest, 1) ** _SPACING
-    starts = np.searchsorted(accepted, np.minimum(sizes, len(scores))).tolist()
-    spread = spread_evenly(len(thresholds), _MOST_TESTS)
-    mistaken = np.sort(scores.compress(wrong))
+    starts = accepted.searchsorted(np.minimum(sizes, len(scores)))
+    if len(thresholds) > _MOST_TESTS:
+        tested = np.union1d(starts, spread_evenly(len(thresholds), _MOST_TESTS))
+        thresholds, accepted, starts = (
+            thresholds[tested],
+            accepted[tested],
+            tested.searchsorted(starts),
+        )
+    errors = _reaching(np.sort(scores.compress(wrong)), thresholds)
+    tails = _deciding_tails(errors, accepted, starts, limit)
     threshold, held = math.inf, 0.0
-    for start, stop in pairwise([*starts, len(thresholds)]):
+    for start, stop in pairwise([*starts.tolist(), len(thresholds)]):
         held += (1 - LEVEL) / _STARTS
-        if start == stop:
-            continue
-        run = np.append(start, spread[(start < spread) & (spread < stop)])
-        tails = binomial_tail(_reaching(mistaken, thresholds[run]), accepted[run], limit)
-        passed = np.logical_and.accumulate(tails <= held)
-        if passed[0]:
-            threshold = float(thresholds[run[passed][-1]])
-        if not passed[-1]:
+        failed = (tails[start:stop] > held).nonzero()[0]
+        end = start + failed[0] if len(failed) else stop
+        if end > start:
+            threshold = float(thresholds[end - 1])
+        if end < stop:
             held = 0.0
     return threshold
+
+
+def _deciding_tails(errors: Indices, accepted: Indices, starts: Indices, limit: float) -> Reals:
+    """The binomial tails, with 0 or 1 in place of those whose test has a known outcome.
+
+    A threshold that adds no error passes if the one before it did. One whose errors reach the
+    limit has a tail of a half or more.
+    """
+    hopeless = errors >= limit * accepted
+    is_open = np.empty(len(errors), bool)
+    is_open[0], is_open[1:], is_open[starts] = False, errors[1:] > errors[:-1], True
+    is_open &= ~hopeless
+    tails = hopeless.astype(np.float64)
+    tails[is_open] = binomial_tail(errors[is_open], accepted[is_open], limit)
+    return tails
 
 
 def aimed_threshold(validation: AnsweredRows) -> float | None:
