@@ -13,10 +13,10 @@ from .export.onnx import export_onnx as export_onnx
 from .export.softmax import export_softmax as export_softmax
 from .export.verify.models import verify_c as verify_c
 from .functional.audit import audit as audit
-from .functional.derivatives import GradientCheck as GradientCheck
-from .functional.derivatives import check_gradient as check_gradient
 from .functional.derivatives import softmax_jacobian as softmax_jacobian
 from .functional.derivatives import softmax_vjp as softmax_vjp
+from .functional.differences import GradientCheck as GradientCheck
+from .functional.differences import check_gradient as check_gradient
 from .functional.entropy import entropy as entropy
 from .functional.findings import Audit as Audit
 from .functional.findings import Finding as Finding

@@ -22,6 +22,7 @@ Reduction: TypeAlias = Literal["mean", "sum", "none"]
 DType: TypeAlias = np.dtype[Any]
 
 HALF, SINGLE, DOUBLE = map(np.dtype, (np.float16, np.float32, np.float64))
+INT64 = np.dtype(np.int64)
 
 # While one block of a Dask array is being computed, the index of its first row.
 row_origin: ContextVar[tuple[int, ...] | None] = ContextVar("row_origin", default=None)
@@ -50,6 +51,8 @@ def as_array(values: ArrayLike, name: str) -> Array:
 
 def as_numbers(values: ArrayLike, name: str) -> Array:
     """An array of real numbers, not copied if it is one already."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     array = as_array(values, name)
     if array.dtype.kind == "O" and all(isinstance(item, Real) for item in array.flat):
         try:
@@ -104,6 +107,8 @@ def class_count(shape: tuple[int, ...], axes: tuple[int, ...], name: str) -> int
 
 
 def row_shape(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    if axes == (len(shape) - 1,):
+        return shape[:-1]
     return tuple(length for axis, length in enumerate(shape) if axis not in axes)
 
 
@@ -127,7 +132,7 @@ def whole_number(value: Any, name: str) -> int:
 
 
 def check_choice(value: object, name: str, choices: Sequence[object]) -> None:
-    if not (np.isscalar(value) and value in choices):
+    if not ((type(value) is str or np.isscalar(value)) and value in choices):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 

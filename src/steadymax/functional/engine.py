@@ -8,14 +8,14 @@ from functools import reduce
 import numpy as np
 
 from steadymax.arithmetic.reference import Array
-from steadymax.functional.arguments import DType, row_shape
+from steadymax.functional.arguments import INT64, DType, row_shape
 from steadymax.kernels.formulas import Formula
 from steadymax.kernels.plans import Plan, make_plan
 from steadymax.kernels.threads import map_blocks
 
 # Arrays that need converting go through in pieces of about this many elements, to stay in cache.
 _PIECE = 2**16
-_OTHER_TYPES: dict[str, DType] = {"where": np.dtype(bool), "labels": np.dtype(np.int64)}
+_OTHER_TYPES: dict[str, DType] = {"where": np.dtype(bool), "labels": INT64}
 
 
 @dataclass

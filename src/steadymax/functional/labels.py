@@ -6,32 +6,32 @@ from numpy.typing import ArrayLike, DTypeLike
 from steadymax.arithmetic.reference import MASS_TOLERANCE, Array
 from steadymax.errors import InputError
 from steadymax.functional import arguments
-from steadymax.kernels.probabilities import are_distributions, are_indices
+from steadymax.functional.arguments import DOUBLE, INT64
+from steadymax.kernels.probabilities import are_distributions, are_indices, mark_labels
 
 
 def as_labels(y: ArrayLike) -> Array:
-    if arguments.as_array(y, "y").dtype.kind in "SUTO" and isinstance(
-        next(np.asarray(y).flat, ""), str | bytes
-    ):
+    if type(y) is np.ndarray and y.dtype is INT64:
+        return y
+    labels = arguments.as_array(y, "y")
+    if labels.dtype.kind in "SUTO" and isinstance(next(labels.flat, ""), str | bytes):
         raise InputError(
             "y holds text, but labels must be class indices. Number them first: "
             "classes, y = np.unique(names, return_inverse=True)."
         )
-    return arguments.as_numbers(y, "y")
+    return arguments.as_numbers(labels, "y")
 
 
 def checked_indices(labels: Array, classes: int) -> Array:
     """The labels as int64, if each is a whole number from 0 to classes - 1."""
-    if labels.dtype == np.int64 and are_indices(labels.ravel(), classes):
+    if labels.dtype == INT64 and are_indices(labels.ravel(), classes):
         return labels
     wrong = ~((labels >= 0) & (labels < classes))
     if labels.dtype.kind == "f":
         wrong |= labels != np.floor(labels)
     if wrong.any():
         label = labels[wrong].flat[0]
-        hint = " Labels that count from 1, as in MATLAB, need 1 subtracted." * bool(
-            label == classes
-        )
+        hint = " If labels count from 1, as in MATLAB, subtract 1." * bool(label == classes)
         raise InputError(
             f"The label in {arguments.first_row(wrong, 'y')} is {label}, but with {classes} "
             f"classes it must be a whole number from 0 to {classes - 1}.{hint}"
@@ -67,9 +67,10 @@ def not_a_distribution(values: Array, axes: tuple[int, ...], name: str) -> Input
 
 def as_matrix(values: Array, name: str, dtype: arguments.DType | None = None) -> Array:
     """C-ordered rows of the last axis, by default in their working type."""
-    classes = values.shape[-1] or arguments.class_count(values.shape, (-1,), name)
+    if values.size == 0:
+        arguments.class_count(values.shape, (-1,), name)
     rows = np.ascontiguousarray(values, dtype or arguments.working_type(values.dtype))
-    return rows if rows.ndim == 2 else rows.reshape(-1, classes)
+    return rows if rows.ndim == 2 else rows.reshape(-1, rows.shape[-1])
 
 
 def distributions(values: Array, name: str) -> Array:
@@ -80,12 +81,14 @@ def distributions(values: Array, name: str) -> Array:
     return rows
 
 
-def one_hot(y: ArrayLike, classes: int, *, dtype: DTypeLike = np.float64) -> Array:
+def one_hot(y: ArrayLike, classes: int, *, dtype: DTypeLike = DOUBLE) -> Array:
     """Class indices as distributions: a new last axis, with 1 at the label and 0 elsewhere."""
     classes = arguments.whole_number(classes, "classes")
     if classes < 1:
         raise InputError(f"classes must be at least 1; got {classes}.")
     labels = checked_indices(as_labels(y), classes)
-    encoded = np.zeros((*labels.shape, classes), dtype)
-    encoded.ravel()[np.arange(0, encoded.size, classes) + labels.ravel()] = 1
-    return encoded
+    wanted = np.dtype(dtype)
+    is_compiled = wanted.isnative and (wanted.char in "fd" or wanted.kind in "biu")
+    encoded = np.zeros((*labels.shape, classes), wanted if is_compiled else np.uint8)
+    mark_labels(labels.ravel(), classes, encoded.ravel())
+    return encoded if is_compiled else encoded.astype(wanted)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from steadymax.arithmetic.reference import Array
 from steadymax.functional import arguments
 from steadymax.functional.allocation import allocator
-from steadymax.functional.arguments import DOUBLE, Reduction
+from steadymax.functional.arguments import DOUBLE, INT64, Reduction
 from steadymax.functional.batch import MANY_CLASSES, Batch, Options, refuse
 from steadymax.functional.labels import as_labels
 from steadymax.functional.plain import Layouts, is_plain_out
@@ -16,7 +16,6 @@ from steadymax.kernels.cross_entropy import cross_entropy_of_indices
 
 # The default smoothing, recognised by identity as in softmax.py.
 _ZERO = 0.0
-_INT64 = np.dtype(np.int64)
 _FUSED = Layouts(cross_entropy_of_indices, ("labels", "results"), ("scale",))
 _LOSS_ALONE = Layouts(cross_entropy_of_indices, ("labels", "results"), ("scale",), writes=False)
 
@@ -101,7 +100,7 @@ def _plain_call(
     if (
         len(shape) != 2
         or shape[1] >= MANY_CLASSES
-        or (y.dtype, y.shape, y.strides) != (_INT64, shape[:1], (8,))
+        or (y.dtype, y.shape, y.strides) != (INT64, shape[:1], (8,))
     ):
         return None
     prepared = layouts.known.get((dtype, shape, z.strides, 1)) or layouts.prepare(z, 1)

@@ -31,9 +31,12 @@ class Layouts:
         arrays: tuple[str, ...],
         numbers: tuple[str, ...],
         *,
+        inputs: tuple[str, ...] = ("values",),
         writes: bool = True,
     ) -> None:
-        self.formula, self._names, self._writes = formula, (arrays, numbers), writes
+        """All `inputs` of a call must have one type, shape and strides."""
+        self.formula, self._names = formula, (arrays, numbers)
+        self._inputs, self._writes = inputs, writes
         # By dtype, shape, strides and axis.
         self.known: dict[tuple[Any, ...], Prepared] = {}
 
@@ -42,10 +45,9 @@ class Layouts:
         if z.dtype not in (arguments.SINGLE, arguments.DOUBLE) or z.size == 0:
             return None
         strides = strides_like(z, z.dtype)
-        axes, grids = arguments.class_axes(axis, z.ndim), (("values", z.strides), ("out", strides))
-        plan = make_plan(
-            self.formula, z.dtype, z.shape, axes, grids[: 1 + self._writes], *self._names
-        )
+        grids = (*((name, z.strides) for name in self._inputs), *[("out", strides)] * self._writes)
+        axes = arguments.class_axes(axis, z.ndim)
+        plan = make_plan(self.formula, z.dtype, z.shape, axes, grids, *self._names)
         if plan is None:
             return None
         if len(self.known) >= _MOST_LAYOUTS:

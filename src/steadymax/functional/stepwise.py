@@ -21,16 +21,17 @@ def _operands(
 ) -> tuple[tuple[int, ...], Array, Array, int]:
     """The shape of `p`, its rows, an index or a distribution for each, and the divisor."""
     arguments.check_choice(reduction, "reduction", ("mean", "sum", "none"))
-    values, labels = np.atleast_1d(arguments.as_numbers(p, "p")), as_labels(y)
-    rows = distributions(values, "p")
-    if is_soft(labels, values.shape, (values.ndim - 1,)):
+    values, labels = arguments.as_numbers(p, "p"), as_labels(y)
+    shape = values.shape or (1,)
+    rows = distributions(values if values.ndim else values[None], "p")
+    if labels.shape != shape[:-1] and is_soft(labels, shape, (len(shape) - 1,)):
         labels = distributions(labels, "y").astype(rows.dtype, copy=False)
     else:
-        labels = checked_indices(labels, rows.shape[1]).ravel()
+        labels = checked_indices(labels, shape[-1]).ravel()
     divisor = len(rows) if reduction == "mean" else 1
     if divisor == 0:
         raise InputError('There are no rows to take the mean of. Use reduction="sum" to get 0.')
-    return values.shape, rows, labels, divisor
+    return shape, rows, labels, divisor
 
 
 def cross_entropy_from_probabilities(
@@ -55,4 +56,4 @@ def gradient_from_probabilities(
         return ((rows * target.sum(axis=1, keepdims=True) - target) / divisor).reshape(shape)
     gradient = np.empty(rows.shape, rows.dtype)
     hard_gradient(rows, target, float(divisor), gradient)
-    return gradient.reshape(shape)
+    return gradient if len(shape) == 2 else gradient.reshape(shape)

@@ -31,6 +31,13 @@ def are_indices(labels: Any, classes: int) -> bool:
     return fit
 
 
+@_loop
+def mark_labels(labels: Any, classes: int, cells: Any) -> None:
+    """Put a 1 at each label, in rows of `classes` cells that lie end to end."""
+    for at in range(len(labels)):
+        cells[at * classes + labels[at]] = 1
+
+
 @inline
 def _is_worse(rows: Any, at: int, one: int, other: int) -> bool:
     return (rows[at, one] < rows[at, other]) | ((rows[at, one] == rows[at, other]) & (one > other))

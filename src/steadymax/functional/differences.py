@@ -1,0 +1,143 @@
+"""A check of any gradient against finite differences."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steadymax.arithmetic.reference import Array
+from steadymax.errors import InputError
+from steadymax.functional import arguments
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class GradientCheck:
+    """The entry where a gradient and finite differences agree least. It is true if it passed."""
+
+    passed: bool
+    index: tuple[int, ...]
+    analytic: float
+    numeric: float
+    error: float
+    tolerance: float
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return (
+            f"Gradient check {'passed' if self.passed else 'FAILED'}. The worst entry is "
+            f"{list(self.index)}: given {self.analytic:.8g}, measured {self.numeric:.8g}, "
+            f"relative error {self.error:.2g} (tolerance {self.tolerance:g})."
+        )
+
+
+def check_gradient(
+    function: Callable[[Array], Any],
+    x: ArrayLike,
+    gradient: ArrayLike | Callable[[Array], ArrayLike] | None = None,
+    *,
+    step: float = 1e-5,
+    tolerance: float = 1e-4,
+) -> GradientCheck:
+    """Compare a gradient at `x` with finite differences in float64, entry by entry.
+
+    An entry that a forward difference confirms costs one call. The others, and the least
+    confirmed, are measured again by central differences, which alone can fail the check.
+
+    `function(x)` returns a loss, or a pair of loss and gradient. In the first case, give
+    `gradient` as an array or as a function of `x`. An error is relative to its own entry, or to a
+    hundredth of the largest entry if that is more.
+    """
+    point = arguments.as_numbers(x, "x").astype(np.float64)
+    step = arguments.positive_number(step, "step")
+    tolerance = arguments.positive_number(tolerance, "tolerance")
+    given = _given_gradient(function, point, gradient).ravel()
+
+    loss = _loss_of(function(point.copy()))
+
+    # Rounding in the loss blurs the differences by this much, which is not the gradient's fault.
+    least_size = 4 * sys.float_info.epsilon * abs(loss) / step / tolerance
+
+    def moved(entries: int | slice, reach: float | Array) -> float:
+        nudged = point.copy()
+        nudged.ravel()[entries] += reach
+        return _loss_of(function(nudged))
+
+    def central(entry: int) -> float:
+        wanted = float(given[entry])
+        measured = (above[entry] - moved(entry, -step)) / (2 * step)
+        if abs(measured - wanted) > tolerance * abs(wanted):
+            # The step may have crossed a kink, such as a ReLU's. A shorter one seldom does too.
+            closer = (moved(entry, step / 100) - moved(entry, -step / 100)) / (step / 50)
+            return closer if abs(closer - wanted) < abs(measured - wanted) else measured
+        return measured
+
+    above = [moved(entry, step) for entry in range(point.size)]
+    with np.errstate(all="ignore"):
+        numeric = np.subtract(above, loss) / step
+    floor = _floor(given, least_size)
+    errors = _errors(given, numeric, np.maximum(abs(given), floor))
+    confirmed = errors < tolerance
+    confirmed[errors.argmax()] = False
+
+    # Curvature can hide an error from a forward difference, but not from a central one that moves
+    # all the confirmed entries together. Unlike weights keep their errors from cancelling.
+    weights = confirmed * (1 + np.arange(point.size) * _GOLDEN % 1) * (-1) ** np.arange(point.size)
+    rise = moved(slice(None), step * weights) - moved(slice(None), -step * weights)
+    expected = float(given[confirmed] @ weights[confirmed])
+    confirmed &= abs(rise / (2 * step) - expected) <= tolerance * floor
+
+    doubted = np.flatnonzero(~confirmed)
+    numeric[doubted] = [central(entry) for entry in doubted.tolist()]
+    sizes = np.maximum(abs(given), abs(numeric))
+    errors = _errors(given, numeric, np.maximum(sizes, _floor(sizes, least_size)))
+    worst = doubted[errors[doubted].argmax()]
+    index, error = tuple(map(int, np.unravel_index(worst, point.shape))), float(errors[worst])
+    return GradientCheck(
+        error <= tolerance, index, float(given[worst]), float(numeric[worst]), error, tolerance
+    )
+
+
+def _floor(values: Array, least: float) -> float:
+    """The size below which entries all count as equally small."""
+    return max(float(abs(values[np.isfinite(values)]).max(initial=0)) / 100, least, 1e-300)
+
+
+def _errors(given: Array, numeric: Array, sizes: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.fmin(abs(given - numeric) / sizes, np.inf)  # NaN becomes inf.
+
+
+def _loss_of(answer: Any) -> float:
+    loss = answer[0] if isinstance(answer, tuple) else answer
+    if isinstance(loss, float):
+        return float(loss)
+    loss = np.asarray(loss)
+    if loss.size != 1 or loss.dtype.char in "ef":
+        raise InputError(
+            "function must return one float64 loss, since differences need its digits; got "
+            f"{loss.dtype} of shape {loss.shape}. Keep the type of its argument, and sum the rows."
+        )
+    return float(loss.item())
+
+
+def _given_gradient(function: Callable[[Array], Any], point: Array, gradient: Any) -> Array:
+    if gradient is None:
+        answer = function(point.copy())
+        if not isinstance(answer, tuple) or len(answer) != 2:
+            raise InputError("Give gradient, or a function that returns (loss, gradient).")
+        gradient = answer[1]
+    given = arguments.as_numbers(
+        gradient(point.copy()) if callable(gradient) else gradient, "gradient"
+    )
+    if given.shape != point.shape or point.size == 0:
+        raise InputError(
+            f"x and its gradient need one shape, not empty; got {point.shape} and {given.shape}."
+        )
+    return given.astype(np.float64)
