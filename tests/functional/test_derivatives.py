@@ -40,6 +40,54 @@ def test_check_gradient_passes_the_fused_gradient_and_names_a_wrong_entry():
         assert "FAILED. The worst entry is [4, 2]" in str(check)
 
 
+def test_check_gradient_makes_one_call_an_entry_and_reports_a_central_difference():
+    calls = []
+
+    def loss(x):
+        calls.append(x)
+        return np.exp(x).sum()
+
+    check = smx.check_gradient(loss, Z, np.exp(Z))
+    assert len(calls) == Z.size + 4
+    assert check.error < 1e-7  # A forward difference is off by 5e-6.
+
+
+@pytest.mark.parametrize("sharpness", [1, 30, 300])
+@pytest.mark.parametrize("damage", [0, 0.7e-4, -0.7e-4, 1.3e-4, -1.3e-4])
+def test_check_gradient_draws_its_line_at_the_tolerance(damage, sharpness):
+    x = np.asfortranarray(Z) / sharpness / 4
+    gradient = sharpness * np.exp(sharpness * x)
+    gradient[1, 2] *= 1 + damage
+    check = smx.check_gradient(lambda x: np.exp(sharpness * x).sum(), x, gradient)
+    assert check.passed == (abs(damage) < 1e-4)
+    assert check.passed or check.index == (1, 2)
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32, np.float16, bool, np.int8, ">i4", object])
+def test_one_hot_in_any_type(dtype):
+    expected = np.eye(4, dtype=dtype)[Y.reshape(2, 3).T]
+    found = smx.one_hot(Y.reshape(2, 3).T, 4, dtype=dtype)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        smx.entropy,
+        smx.softmax_jacobian,
+        lambda p: smx.softmax_vjp(p, p),
+        lambda p: smx.cross_entropy([[1, 2, 3]], p),
+        lambda p: smx.gradient_from_probabilities(p, [0]),
+        lambda p: smx.calibration_error(p, [0]),
+        lambda p: smx.find_label_errors(p, [0]),
+    ],
+)
+def test_every_function_allows_a_sum_the_same_error(call):
+    call([[0.33, 0.33, 0.321]])
+    with pytest.raises(smx.InputError, match=r"sums to 0\.979"):
+        call([[0.33, 0.33, 0.319]])
+
+
 def test_check_gradient_is_not_misled_by_a_nearby_kink():
     assert smx.check_gradient(lambda x: np.maximum(x, 0).sum(), [3e-6, -3e-6], [1, 0])
 

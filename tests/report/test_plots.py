@@ -96,8 +96,8 @@ def test_any_logits_have_a_histogram(z):
 @pytest.mark.parametrize(
     ("name", "arguments", "words"),
     [
-        ("reliability", (Z, Y), "apply softmax first"),
-        ("confusion_matrix", (P, Y + 1), "count from 0"),
+        ("reliability", (Z, Y), "apply softmax to logits"),
+        ("confusion_matrix", (P, Y + 1), "from 0 to 3. If labels count from 1"),
         ("confusion_matrix", (P, Y, ["a"]), "4 classes, but 1 names"),
         ("top_classes", (P,), "up to 12 rows"),
         ("noise_curve", ([0, 1], [1]), "each of the 2 levels"),

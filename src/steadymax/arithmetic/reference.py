@@ -20,8 +20,8 @@ Array = NDArray[Any]
 SHORT_SUM = 16
 RUN = 8
 
-# How far from 1 a distribution's sum may be. This admits float16, and three printed decimals.
-MASS_TOLERANCE = 2e-3
+# How far from 1 a distribution's sum may be. This admits float16, and rounding for print.
+MASS_TOLERANCE = 0.02
 
 # A definition keeps all its intermediate arrays, so long inputs go through in pieces.
 _PIECE = 8192

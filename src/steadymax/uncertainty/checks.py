@@ -5,9 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadymax.arrays import Flags, Reals
 from steadymax.errors import InputError
-
-# Wide enough for float16, and for probabilities printed with three decimals.
-_SUM_TOLERANCE = 0.02
+from steadymax.functional.labels import checked_indices, distributions
 
 
 def as_reals(values: ArrayLike, name: str, dimensions: int) -> Reals:
@@ -42,17 +40,7 @@ def as_scores(values: ArrayLike, name: str) -> Reals:
 
 def as_probabilities(values: ArrayLike, name: str = "p") -> Reals:
     """Rows × classes, each row a distribution."""
-    array = as_scores(values, name)
-    sums = np.einsum("ij->i", array)
-    invalid = ~(np.abs(sums - 1) <= _SUM_TOLERANCE)
-    if array.min() < 0:
-        invalid |= (array < 0).any(axis=1)
-    if invalid.any():
-        raise InputError(
-            f"Row {invalid.argmax()} of {name} is not a set of probabilities: they must be at "
-            "least 0 and sum to 1. If these are logits, apply softmax first."
-        )
-    return array
+    return distributions(as_scores(values, name), name)
 
 
 def as_labels(values: ArrayLike, rows: int, classes: int) -> NDArray[np.intp]:
@@ -68,14 +56,7 @@ def as_labels(values: ArrayLike, rows: int, classes: int) -> NDArray[np.intp]:
             "y must hold class indices, not names. Give each label's position among the "
             "columns, as in [classes.index(name) for name in y]."
         )
-    invalid = ~((labels >= 0) & (labels < classes) & (labels == np.floor(labels)))
-    if invalid.any():
-        row = invalid.argmax()
-        raise InputError(
-            f"The label of row {row} is {labels[row]}, but classes count from 0 to {classes - 1}. "
-            "If your labels count from 1, subtract 1."
-        )
-    return labels.astype(np.intp, copy=False)
+    return checked_indices(labels, classes)
 
 
 def as_flags(values: ArrayLike, name: str) -> Flags:
