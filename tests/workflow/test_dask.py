@@ -146,7 +146,7 @@ def test_a_killed_worker_changes_nothing(client, table, monkeypatch):
     total, killed = Cluster.total, []
 
     def fatal(chunks, function):
-        if chunks.passes == 7 and not killed:
+        if chunks.passes.count == 7 and not killed:
             held = client.who_has(chunks._shards)
             killed.append(client.run(os.getpid)[next(iter(held.values()))[0]])
             os.kill(killed[0], 9)

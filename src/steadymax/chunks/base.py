@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Protocol, TypeVar
 
+from steadymax import progress
+
 R = TypeVar("R")
 
 
@@ -24,6 +26,17 @@ class Chunks(Protocol):
     @property
     def is_local(self) -> bool:
         """Whether `stored` gives a sequence on this machine, which can be read in any order."""
+
+
+@dataclass
+class Passes:
+    """Counts the visits to some rows, and to the chunks that are made of them."""
+
+    count: int = 0
+
+    def another(self, steps: int) -> AbstractContextManager[Callable[[int], None]]:
+        self.count += 1
+        return progress.task(f"Pass {self.count} over the rows", steps)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from steadymax import progress
-from steadymax.chunks.base import R, joined, numbered
+from steadymax.chunks.base import Passes, R, joined, numbered
 from steadymax.errors import InputError, SteadymaxError, import_extra
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 4, 10
@@ -88,15 +88,11 @@ class Cluster:
 
     is_local = False
 
-    def __init__(self, client: Any, shards: list[Any], passes: list[int]) -> None:
-        self._client, self._shards, self._passes = client, shards, passes
-
-    @property
-    def passes(self) -> int:
-        return self._passes[0]
+    def __init__(self, client: Any, shards: list[Any], passes: Passes) -> None:
+        self._client, self._shards, self.passes = client, shards, passes
 
     def total(self, function: Callable[[Any], R | None]) -> R:
-        with progress.task(f"Pass {self.passes + 1} over the rows", len(self._shards)) as advance:
+        with self.passes.another(len(self._shards)) as advance:
             results = []
             for future in self._each_shard(lambda shard: joined(map(function, shard))):
                 results.append(result_of(future))
@@ -107,12 +103,11 @@ class Cluster:
     def stored(self, function: Callable[[Any], Iterable[Any]]) -> Iterator["Cluster"]:
         shards = self._each_shard(lambda shard: list(chain.from_iterable(map(function, shard))))
         try:
-            yield Cluster(self._client, shards, self._passes)
+            yield Cluster(self._client, shards, self.passes)
         finally:
             shards.clear()  # Workers drop what no future refers to.
 
     def _each_shard(self, function: Callable[[list[Any]], Any]) -> list[Any]:
-        self._passes[0] += 1
         return self._client.map(function, self._shards, pure=False)
 
 
@@ -132,6 +127,6 @@ def scattered(
         starts = list(accumulate(sizes, initial=0))[:-1]
     shards = client.map(lambda *given: list(numbered(*given)), shards, starts, pure=False)
     try:
-        yield Cluster(client, shards, [0])
+        yield Cluster(client, shards, Passes())
     finally:
         shards.clear()

@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import IO, Any
 
-from steadymax import progress
-from steadymax.chunks.base import R, joined
+from steadymax.chunks.base import Passes, R, joined
 from steadymax.errors import SteadymaxError
 from steadymax.kernels.threads import map_in_order
 
@@ -27,13 +26,8 @@ class Spool:
 
     is_local = True
 
-    def __init__(self, file: IO[bytes], passes: list[int]) -> None:
-        self._file, self._starts, self._passes = file, array("q", [0]), passes
-
-    @property
-    def passes(self) -> int:
-        """How often these rows, or chunks made of them, have been visited."""
-        return self._passes[0]
+    def __init__(self, file: IO[bytes], passes: Passes) -> None:
+        self._file, self._starts, self.passes = file, array("q", [0]), passes
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -72,22 +66,21 @@ class Spool:
 
     def stored(self, function: Callable[[Any], Iterable[Any]]) -> Any:
         made = self._visit(lambda chunk: list(function(chunk)))
-        return spooled(chain.from_iterable(made), self._passes)
+        return spooled(chain.from_iterable(made), self.passes)
 
     def _visit(self, function: Callable[[Any], R]) -> Iterator[R]:
-        self._passes[0] += 1
-        with progress.task(f"Pass {self.passes} over the rows", len(self)) as advance:
+        with self.passes.another(len(self)) as advance:
             for result in map_in_order(lambda index: function(self[index]), len(self), ahead=2):
                 advance(1)
                 yield result
 
 
 @contextmanager
-def spooled(chunks: Iterable[Any], passes: list[int] | None = None) -> Iterator[Spool]:
+def spooled(chunks: Iterable[Any], passes: Passes | None = None) -> Iterator[Spool]:
     """Keep these chunks until the block ends."""
     file = tempfile.TemporaryFile(prefix="steadymax-")  # noqa: SIM115
     try:
-        spool = Spool(file, passes or [0])
+        spool = Spool(file, passes or Passes())
         for chunk in chunks:
             spool.append(chunk)
         yield spool
