@@ -116,6 +116,26 @@ def test_a_stale_report_does_not_outlive_its_model(tmp_path):
     assert not (tmp_path / "run/report.html").exists()
 
 
+@pytest.mark.parametrize("name", ["p_value", "logit_shift"])
+@pytest.mark.parametrize("value", [0.03, None, "low"])
+def test_a_column_named_like_ours_keeps_a_file_from_being_replaced(model, tmp_path, name, value):
+    run("predict", "run", "table.csv", "--out", "answers.csv")
+    pd.read_csv("answers.csv").assign(**{name: value}).to_csv("answers.csv", index=False)
+    before = contents(tmp_path)
+    refusal = run("predict", "run", "table.csv", "--out", "answers.csv", status=1)
+    assert "did not write it" in refusal.stderr
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("out", ["answers.csv", "answers.xlsx", "answers.parquet"])
+def test_the_answers_of_a_model_with_other_classes_are_replaced(model, out):
+    weights = np.ones((len(model.features), 2))
+    other = smx.Model.from_weights(weights, [0, 1], classes=["u", "v"], features=model.features)
+    run("predict", other.save("other.safetensors"), "table.csv", "--out", out, "--logits")
+    run("predict", "run", "table.csv", "--out", out)
+    assert list(smx.read_table(out))[6:] == [f"p_{name}" for name in model.classes]
+
+
 def test_only_our_own_files_are_replaced(model, tmp_path):
     for _ in range(2):
         run("predict", "run", "table.csv", "--out", "answers.csv")
