@@ -66,7 +66,8 @@ def test_numpy_and_the_kernels_follow_the_formulas(seed):
     for wanted in (True, False):
         found = model.compiled.run(counts, wanted)
         np.testing.assert_array_equal(found, model.by_numpy(inputs, wanted))
-    np.testing.assert_array_equal(model.guard.compiled(counts), model.guard.by_numpy(counts))
+    given = counts, model.guard.ranges(model.schema)
+    np.testing.assert_array_equal(model.guard.compiled(*given), model.guard.by_numpy(*given))
 
     cells = np.concatenate([typical_rows(model, 30), edge_rows(model)])
     found, infinite = model.compiled.counts(cells)

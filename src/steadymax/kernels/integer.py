@@ -149,9 +149,24 @@ def _held(value: float) -> float:
     return value if value < 32767.0 else 32767.0
 
 
+@inline
+def _first_faults(counts: Any, ranges: Any, first: Any, rows: int) -> None:
+    for row in range(rows):
+        first[row] = -1
+    for line in range(len(counts) - 1, -1, -1):
+        low, high, may_be_missing = ranges[0, line], ranges[1, line], ranges[2, line] != 0
+        for row in range(rows):
+            count = counts[line, row]
+            is_fine = (count >= low) & (count <= high) | (count == _MISSING) & may_be_missing
+            first[row] = first[row] if is_fine else line
+
+
 @jit
-def distances(counts: Any, ramps: Any, directions: Any, shrink: Any, out: Any) -> None:
+def guard_counts(
+    counts: Any, ranges: Any, ramps: Any, directions: Any, shrink: Any, out: Any, faults: Any
+) -> None:
     """The lines of `out` get each row's squared distance, its largest term, and that one's column.
+    `faults` gets the first column outside `ranges`, or -1.
 
     The two matrices come already divided by the power of two that their products are shifted by.
     """
@@ -162,6 +177,7 @@ def distances(counts: Any, ramps: Any, directions: Any, shrink: Any, out: Any) -
     for start in range(0, len(counts), TILE_ROWS):
         rows = min(TILE_ROWS, len(counts) - start)
         load_tile(tile, counts.view(np.float32), start, rows)
+        _first_faults(tile.view(np.int32), ranges, faults[start:], rows)
         _encode(tile.view(np.int32), ramps, standard, rows)
         dense_tile(standard, directions, half, along, rows, False)
         for line in range(rank):

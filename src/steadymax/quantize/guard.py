@@ -23,7 +23,7 @@ def quantize_guard(
     rounded = _rounded(guard, schema, adc, found, counts)
     with np.errstate(over="ignore", invalid="ignore"):
         near = np.count_nonzero((guard.whitened(schema.filled(sample)) ** 2).sum(1) <= guard.limit)
-    needed = np.sort(rounded.by_numpy(counts)[0])[:near].max(initial=rounded.limit)
+    needed = np.sort((rounded.whitened(counts) ** 2).sum(1))[:near].max(initial=rounded.limit)
     return replace(rounded, limit=min(int(needed), MAX_VALUE**2 - 1))
 
 

@@ -84,20 +84,21 @@ def _operation(layer: Layer) -> tuple[int, list[Any]]:
     return kernels.NORMALIZE, [layer.bits]
 
 
-class CompiledDistance:
+class CompiledGuard:
     def __init__(self, ramp: Ramp, directions: NDArray[Any], shrink: NDArray[Any]) -> None:
         below, above = ramp.apply(np.array([ramp.low, ramp.high]))
         ramps = _ramp_table(np.arange(len(ramp)), np.full(len(ramp), -1), ramp, below, above)
         self._arrays = ramps, directions, shrink
         self._rows = _block_rows(2 * directions.size + 32 * len(ramp))
 
-    def __call__(self, counts: Counts) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each row's squared distance, and the first column that adds the most to it."""
+    def __call__(self, counts: Counts, ranges: Counts) -> tuple[NDArray[Any], ...]:
+        """What `IntegerGuard.by_numpy` gives."""
+        faults = np.empty(len(counts), np.int32)
 
         def block(start: int, stop: int) -> NDArray[np.float64]:
-            out = np.zeros((3, stop - start))
-            kernels.distances(read_only(counts[start:stop]), *self._arrays, out)
+            out, own = np.zeros((3, stop - start)), read_only(counts[start:stop])
+            kernels.guard_counts(own, ranges, *self._arrays, out, faults[start:stop])
             return out
 
         total, _, column = np.hstack(map_blocks(block, len(counts), self._rows) or [block(0, 0)])
-        return total, column
+        return total, column, faults

@@ -70,41 +70,47 @@ class IntegerGuard(Record, kind="integer_guard"):
         along = _saturated(_product(standard, self.directions, self.directions_shift))
         return _saturated(standard + _product(along, self.shrink, self.shrink_shift))
 
-    def by_numpy(self, counts: Counts) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each row's squared distance, and the first column that adds the most to it."""
+    def by_numpy(self, counts: Counts, ranges: Counts) -> tuple[NDArray[Any], ...]:
+        """Each row's squared distance, the first column that adds the most to it, and the first
+        that is out of its range."""
         squares = self.whitened(counts) ** 2
-        return squares.sum(axis=1), squares.argmax(axis=1)
+        low, high, may_be_missing = ranges
+        faulty = (counts < low) | (counts > high)  # A gap is below every ramp.
+        faulty &= (counts != MISSING) | (may_be_missing == 0)
+        fault = np.where(faulty.any(axis=1), faulty.argmax(axis=1), NO_COLUMN)
+        return squares.sum(axis=1), squares.argmax(axis=1), fault
 
     @cached_property
-    def compiled(self) -> Callable[[Counts], tuple[NDArray[Any], NDArray[Any]]]:
-        from steadymax.model.integer.compiled import CompiledDistance
+    def compiled(self) -> Callable[[Counts, Counts], tuple[NDArray[Any], ...]]:
+        from steadymax.model.integer.compiled import CompiledGuard
 
         directions = self.directions * 0.5**self.directions_shift
-        return CompiledDistance(self.ramp, directions, self.shrink * 0.5**self.shrink_shift)
+        return CompiledGuard(self.ramp, directions, self.shrink * 0.5**self.shrink_shift)
+
+    def ranges(self, schema: Schema) -> Counts:
+        """Lines of each column's lowest and highest count, and of whether it may be missing."""
+        codes, low, high = schema.category_counts, self.ramp.low, self.ramp.high
+        if codes.any():
+            low = np.where(codes > 0, np.maximum(low, 0), low)
+            high = np.where(codes > 0, np.minimum(high, codes - 1), high)
+        return np.array([low, high, self.may_be_missing], np.int32)
 
     def check(self, schema: Schema, cells: Floats) -> Alarms:
         return self.check_counts(schema, self.adc.counts(schema, cells))
 
     def check_counts(self, schema: Schema, counts: Counts) -> Alarms:
-        serves = numpy_serves(counts.size * WORK_PER_COUNT)
-        distance, farthest = (self.by_numpy if serves else self.compiled)(counts)
+        measure = self.by_numpy if numpy_serves(counts.size * WORK_PER_COUNT) else self.compiled
+        distance, farthest, fault = measure(counts, self.ranges(schema))
         far = distance > self.limit
         reason = far * np.uint8(Reason.FAR_FROM_TRAINING)
         column = np.where(far, farthest, NO_COLUMN).astype(np.int32)
 
-        codes, low, high = schema.category_counts, self.ramp.low, self.ramp.high
-        if codes.any():
-            low = np.where(codes > 0, np.maximum(low, 0), low)
-            high = np.where(codes > 0, np.minimum(high, codes - 1), high)
-        faulty = (counts < low) | (counts > high)  # A gap is below every ramp.
-        if self.may_be_missing.any():
-            faulty &= (counts != MISSING) | ~self.may_be_missing
-        rows = np.flatnonzero(faulty.any(axis=1))
+        rows = np.flatnonzero(fault != NO_COLUMN)
         if len(rows):
-            column[rows] = at = faulty[rows].argmax(axis=1)
-            count = counts[rows, at]
+            column[rows] = at = fault[rows]
+            count, codes = counts[rows, at], schema.category_counts[at]
             reason[rows] = np.select(
-                [count == MISSING, (codes[at] > 0) & ((count < 0) | (count >= codes[at]))],
+                [count == MISSING, (codes > 0) & ((count < 0) | (count >= codes))],
                 [Reason.UNEXPECTED_GAP, Reason.UNSEEN_CATEGORY],
                 Reason.OUT_OF_RANGE,
             )
