@@ -19,7 +19,9 @@ import steadymax as smx
 from benchmarks.harness import print_table
 from steadymax.model.rule import Rule
 from steadymax.uncertainty.bounds import Tally
-from steadymax.uncertainty.rows import AnsweredRows
+from steadymax.uncertainty.measure import RuleSums
+from steadymax.uncertainty.results import Review
+from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
 from steadymax.uncertainty.rule import fit_rule
 from steadymax.uncertainty.split import plan_split
 from steadymax.uncertainty.targets import Targets
@@ -111,14 +113,21 @@ class Future:
         return np.mean(truth > [item["bound"] or 1 for item in review["per_class"]])
 
 
+def reviewed(validation: AnsweredRows | None, holdout: AnsweredRows) -> tuple[Rule, Review]:
+    rule, _ = fit_rule(MODEL, None, validation, holdout, TARGETS)
+    largest = LargestUnit.among(holdout, *filter(None, [validation]))
+    sums = RuleSums.of(MODEL.schema, rule, holdout)
+    return rule, sums.measurement(MODEL.schema, rule, largest)["review"]
+
+
 def trial(data: Table, future: Future, seed: int) -> list[float]:
     split = plan_split(data.cells, data.labels, groups=data.groups, seed=seed)
     p = calibrated(data.cells)
     parts = [
         AnsweredRows(p[at], data.labels[at], split.units[at]) for at in (split.train, split.holdout)
     ]
-    rule, results = fit_rule(MODEL, None, *parts, TARGETS)
-    review, error = results["review"], future.error(rule.min_confidence[0])
+    rule, review = reviewed(*parts)
+    error = future.error(rule.min_confidence[0])
     bound = review["bound"] or 1
     strict, limited = fit_rule(MODEL, None, *parts, LIMITED)
     certified = limited["certificate"]["certified"]
@@ -192,7 +201,7 @@ def memorising() -> Iterator[list[object]]:
             tree, known = KDTree(cells[split.train]), labels[split.train]
             votes = np.eye(CLASSES, dtype="f4")[known[tree.query(cells[split.holdout])[1]]]
             rows = AnsweredRows(votes, labels[split.holdout], split.units[split.holdout])
-            review = fit_rule(MODEL, None, None, rows, TARGETS)[1]["review"]
+            review = reviewed(None, rows)[1]
             error = np.mean(known[tree.query(new.cells)[1]] != new.labels)
             outcomes[name].append(
                 [error, review["error"], review["bound"], error > review["bound"]]

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 from steadymax import Reason
 from steadymax.model.schema import Feature, Schema
-from steadymax.uncertainty.cloud import fit_cloud
+from steadymax.uncertainty.cloud import condensed, fit_cloud
 from steadymax.uncertainty.guard import fit_guard
 
 
@@ -125,8 +125,8 @@ def test_at_full_rank_the_distance_is_mahalanobis():
     rows = np.random.default_rng(0).normal(size=(50_000, 3)) @ [[1, 0.5, 0], [0, 2, 1], [0, 0, 3]]
     centred = rows[:20] - rows.mean(axis=0)
     expected = np.einsum("ij,jk,ik->i", centred, np.linalg.inv(np.cov(rows.T)), centred)
-    cloud = fit_cloud(rows, np.ones(len(rows)), np.zeros(3), 2)
-    assert cloud.distances(rows[:20]) == pytest.approx(expected, rel=0.005)
+    cloud = fit_cloud(condensed(rows.T, np.ones(len(rows))), len(rows), np.zeros(3), 2)
+    assert cloud.distances(rows[:20].T) == pytest.approx(expected, rel=0.005)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)

@@ -7,10 +7,10 @@ from scipy import stats
 from steadymax import InputError, Model
 from steadymax.model.rule import Rule
 from steadymax.uncertainty.guard import fit_guard
-from steadymax.uncertainty.measure import measure_rule
+from steadymax.uncertainty.measure import RuleSums
 from steadymax.uncertainty.review import aimed_threshold
-from steadymax.uncertainty.rows import AnsweredRows
-from steadymax.uncertainty.rule import fit_rule
+from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
+from steadymax.uncertainty.rule import fit_rule, rule_results
 from steadymax.uncertainty.targets import Targets
 
 SEPARATION = 2.0
@@ -26,7 +26,10 @@ def draw(count, seed, unit_size=1):
 
 
 def fitted(validation, holdout, guard=None, **targets):
-    rule, results = fit_rule(MODEL, guard, validation, holdout, Targets(**targets))
+    rule, choice = fit_rule(MODEL, guard, validation, holdout, Targets(**targets))
+    holdout = holdout or draw(0, 0)
+    largest = LargestUnit.among(holdout, *filter(None, [validation]))
+    results = rule_results(choice, on(rule, holdout, largest))
     assert json.loads(json.dumps(results, allow_nan=False)) == results
     return rule, results
 
@@ -36,8 +39,8 @@ def future():
     return draw(100_000, 99)
 
 
-def on(rule, rows):
-    return measure_rule(MODEL.schema, rule, rows)
+def on(rule, rows, largest=None):
+    return RuleSums.of(MODEL.schema, rule, rows).measurement(MODEL.schema, rule, largest)
 
 
 def test_the_default_aims_at_five_percent_and_gives_clopper_pearson_bounds(future):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from steadymax.uncertainty.guard import fit_guard
-from steadymax.uncertainty.measure import measure_rule
+from steadymax.uncertainty.measure import RuleSums
 from steadymax.uncertainty.metrics import calibration_report, score
 from steadymax.uncertainty.rows import AnsweredRows
-from steadymax.uncertainty.rule import fit_rule, remeasured
+from steadymax.uncertainty.rule import fit_rule, rule_results
 from steadymax.uncertainty.split import plan_split
 from steadymax.uncertainty.sums import HoldoutSums
 from steadymax.uncertainty.survey import SplitSurvey
@@ -144,14 +144,15 @@ def test_sums_over_blocks_equal_the_whole(grouped):
 
     training = draw(500, 0)
     guard = fit_guard(schema, training.cells, training.labels)
-    rule, results = fit_rule(MODEL, guard, training, part(slice(2000)), Targets(max_error=0.06))
+    rule, choice = fit_rule(MODEL, guard, training, part(slice(2000)), Targets(max_error=0.06))
     blocks = [slice(*ends) for ends in pairwise([0, 0, 6, 1000, 3000])]
     sums = reduce(add, (HoldoutSums.of(schema, rule, logits[at], part(at), 2.0) for at in blocks))
     sums = pickle.loads(pickle.dumps(sums))
-    assert sums.measurement(schema, rule) == measure_rule(schema, rule, part(slice(None)))
+    at_once = RuleSums.of(schema, rule, part(slice(None)))
+    assert sums.measurement(schema, rule) == at_once.measurement(schema, rule)
     assert leaves(sums.scores("abc")) == pytest.approx(leaves(score("abc", logits, p, data.labels)))
     assert leaves(sums.calibration()) == pytest.approx(
         leaves(calibration_report(logits, data.labels, 2.0))
     )
-    review = remeasured(results, sums.measurement(schema, rule))["review"]
+    review = rule_results(choice, sums.measurement(schema, rule))["review"]
     assert (review["rows"], review["bound"]) == (3000, 0.06)

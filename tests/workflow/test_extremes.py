@@ -9,6 +9,8 @@ import pytest
 import steadymax as smx
 from steadymax.export.flash import flash_bytes
 from steadymax.uncertainty import rule
+from steadymax.uncertainty.measure import RuleSums
+from steadymax.uncertainty.rows import LargestUnit
 from steadymax.workflow import assess
 from tests.workflow.tables import blobs, rings, run
 
@@ -86,15 +88,17 @@ def test_an_enormous_seed_and_hold_out_work():
 def test_the_stated_bound_counts_large_groups_in_training(monkeypatch):
     bounds = []
 
-    def fit_rule(*arguments):
-        fitted = rule.fit_rule(*arguments)
-        bounds.append(fitted[1]["review"]["bound"])
+    def fit_rule(model, guard, validation, holdout, targets):
+        fitted = rule.fit_rule(model, guard, validation, holdout, targets)
+        sums = RuleSums.of(model.schema, fitted[0], holdout)
+        for largest in LargestUnit.among(holdout, validation), LargestUnit.among(holdout):
+            bounds.append(sums.measurement(model.schema, fitted[0], largest)["review"]["bound"])
         return fitted
 
     monkeypatch.setattr(assess, "fit_rule", fit_rule)
     table = blobs(2000).assign(unit=np.repeat(np.arange(62), [20] * 60 + [400] * 2))
     review = smx.train(table, group="unit", model="linear").metrics["decisions"]["review"]
-    assert review["bound"] == bounds[0] > 0.3
+    assert review["bound"] == bounds[0] > 0.3 > bounds[1]
 
 
 def test_labels_in_an_array_are_matched_as_in_a_table():

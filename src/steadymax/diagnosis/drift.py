@@ -10,6 +10,7 @@ from steadymax.diagnosis.results import Drift, Finding, Shift, warning
 from steadymax.diagnosis.rows import Rows, sample
 from steadymax.model.profile import Profile
 from steadymax.model.schema import Schema
+from steadymax.uncertainty.columnwise import columns_of, flag_counts
 from steadymax.wording import counted, listed, percent, quoted
 
 _BINS = 10
@@ -21,15 +22,23 @@ _MOST_LISTED = 20
 
 def profile_of(schema: Schema, cells: Floats, labels: Indices) -> Profile:
     """Summarise training rows: for each column, ten bins of about equal shares and a spread."""
-    chosen = cells[sample(*cells.shape)]
-    ordered = np.sort(np.where(np.isfinite(chosen), chosen, np.nan).T, axis=1)
-    present = np.count_nonzero(~np.isnan(ordered), axis=1)
-    ordered[present == 0] = 0
+    ordered = np.sort(_sampled_columns(cells))
+    rows, present = ordered.shape[1], flag_counts(ordered == ordered)
     ranks = present[:, None] * np.arange(1, _BINS) // _BINS
-    edges = _give_ties_a_bin(np.take_along_axis(ordered, ranks, axis=1))
-    spread = np.where(schema.category_counts > 0, 0, np.nanstd(ordered.astype(float), axis=1))
+    edges = _give_ties_a_bin(np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)))
+    spread = np.zeros(len(ordered), np.float32)
+    for count in np.unique(present[present > 0]):
+        own = (present == count) & (schema.category_counts == 0)
+        spread[own] = ordered[own, :count].std(axis=1, dtype=np.float64)
     class_shares = _class_shares(labels, len(schema.classes))
-    return Profile(len(chosen), edges, _bin_shares(chosen, edges), spread, class_shares)
+    return Profile(rows, edges, _bin_shares(ordered, edges), spread, class_shares)
+
+
+def _sampled_columns(cells: Floats) -> Floats:
+    """Columns × rows, with NaN for each missing or unreadable cell."""
+    columns = columns_of(cells.take(sample(*cells.shape), axis=0))
+    columns[np.isinf(columns)] = np.nan
+    return columns
 
 
 def _give_ties_a_bin(edges: Floats) -> Floats:
@@ -39,13 +48,11 @@ def _give_ties_a_bin(edges: Floats) -> Floats:
     return np.where(first, np.nextafter(edges, np.finfo(np.float32).min), edges)
 
 
-def _bin_shares(cells: Floats, edges: Floats) -> Floats:
+def _bin_shares(columns: Floats, edges: Floats) -> Floats:
     """Features × (bins + 1). The last share is that of the missing and unreadable cells."""
-    readable = np.isfinite(cells)
-    present = np.count_nonzero(readable, axis=0)
-    up_to = [np.count_nonzero(readable & (cells <= edge), axis=0) for edge in edges.T]
-    counts = np.diff([*up_to, present], axis=0, prepend=0, append=len(cells))
-    return (counts.T / len(cells)).astype(np.float32)
+    rows = columns.shape[1]
+    up_to = [flag_counts(columns <= edge) for edge in (*edges.T[:, :, None], np.inf)]
+    return (np.diff(up_to, axis=0, prepend=0, append=rows).T / rows).astype(np.float32)
 
 
 def _class_shares(labels: Indices, classes: int) -> Floats:
@@ -55,9 +62,9 @@ def _class_shares(labels: Indices, classes: int) -> Floats:
 
 def drift_of(schema: Schema, profile: Profile, rows: Rows) -> Drift:
     """Compare each column's histogram, and the class mix, with those of the training rows."""
-    cells = rows.cells[sample(*rows.cells.shape)]
-    shares = _bin_shares(cells, profile.edges)
-    distances, drifted = _compare(profile.shares, shares, profile.rows, len(cells))
+    cells = _sampled_columns(rows.cells)
+    shares, count = _bin_shares(cells, profile.edges), cells.shape[1]
+    distances, drifted = _compare(profile.shares, shares, profile.rows, count)
     columns = [
         Shift(
             column=schema.names[index],
@@ -68,7 +75,7 @@ def drift_of(schema: Schema, profile: Profile, rows: Rows) -> Drift:
         for index in np.lexsort((-distances, ~drifted))[:_MOST_LISTED]
     ]
     class_mix = _class_mix(schema, profile, rows.labels)
-    return Drift(rows=len(cells), drifted=int(drifted.sum()), columns=columns, class_mix=class_mix)
+    return Drift(rows=count, drifted=int(drifted.sum()), columns=columns, class_mix=class_mix)
 
 
 def _compare(before: Reals, now: Reals, rows_before: int, rows_now: int) -> tuple[Reals, Indices]:

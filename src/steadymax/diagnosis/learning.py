@@ -8,6 +8,7 @@ import numpy as np
 from steadymax.arrays import Indices
 from steadymax.diagnosis.results import ClassConfidence, Finding, TrainingScores, note, warning
 from steadymax.diagnosis.rows import Answers
+from steadymax.model.decision import top_class
 from steadymax.uncertainty.metrics import accuracy
 from steadymax.wording import percent
 
@@ -66,13 +67,13 @@ def _accuracy(answers: Answers) -> float:
 
 
 def _confidence(answers: Answers) -> float:
-    return float(answers.probabilities.max(axis=1).mean())
+    return float(top_class(answers.probabilities)[1].mean())
 
 
 def _by_class(answers: Answers) -> list[float | None]:
     classes = answers.probabilities.shape[1]
     counts = np.bincount(answers.labels, minlength=classes)
-    sums = np.bincount(answers.labels, answers.probabilities.max(axis=1), classes)
+    sums = np.bincount(answers.labels, top_class(answers.probabilities)[1], classes)
     return [float(total / n) if n else None for total, n in zip(sums, counts, strict=True)]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from steadymax.arrays import Flags, Indices, Reals
 from steadymax.diagnosis.results import Finding, note, warning
 from steadymax.diagnosis.rows import Answers
+from steadymax.model.decision import top_class
 from steadymax.uncertainty.metrics import confusion_matrix
 from steadymax.uncertainty.results import Calibration
 from steadymax.wording import counted, listed, percent, quoted
@@ -20,7 +21,7 @@ _LIKELIHOOD_RATIO = 10.83
 
 def output_findings(answers: Answers, names: Sequence[str]) -> Iterator[Finding]:
     """`answers` all have a label."""
-    predicted, confidence = answers.probabilities.argmax(axis=1), answers.probabilities.max(axis=1)
+    predicted, confidence = top_class(answers.probabilities)
     yield from _saturated(confidence >= _SATURATED, predicted != answers.labels, answers.numbers)
     yield from near_uniform(confidence, len(names))
     counts = confusion_matrix(answers.probabilities, answers.labels)

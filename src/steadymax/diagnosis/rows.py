@@ -26,7 +26,8 @@ class _Columns:
         return len(self.labels)
 
     def take(self, which: NDArray[Any]) -> Self:
-        arrays = {field.name: getattr(self, field.name)[which] for field in fields(self)}
+        rows = np.flatnonzero(which) if which.dtype == bool else which
+        arrays = {field.name: getattr(self, field.name).take(rows, 0) for field in fields(self)}
         return replace(self, **arrays)
 
 

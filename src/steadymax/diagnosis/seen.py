@@ -17,7 +17,7 @@ def fingerprint(*parts: Rows) -> str:
     step = _BLOCK_CELLS // len(sums) + 1
     for rows in parts:
         for start in range(0, len(rows), step):
-            cells = rows.cells[start : start + step].astype(np.float32) + 0  # No negative zero.
+            cells = rows.cells[start : start + step] + np.float32(0)  # No negative zero.
             cells[np.isnan(cells)] = 0
             sums += cells.view(np.uint32).sum(axis=0, dtype=np.uint64)
     count = sum(map(len, parts))

@@ -7,6 +7,7 @@ import numpy as np
 
 from steadymax.arrays import Indices, Reals
 from steadymax.diagnosis.results import Finding, PartName, Suspect, Suspects, note
+from steadymax.model.decision import top_class
 from steadymax.uncertainty.label_errors import find_label_errors
 from steadymax.wording import counted, listed, percent
 
@@ -29,7 +30,7 @@ def find_suspects(parts: Mapping[PartName, Unseen], names: Sequence[str]) -> Sus
         return Suspects(checked=0, count=0, rows=[])
     probabilities, labels, numbers = map(np.concatenate, zip(*parts.values(), strict=True))
     found = find_label_errors(probabilities, labels)
-    wrong = probabilities.argmax(axis=1) != labels
+    wrong = top_class(probabilities)[0] != labels
     other_error = float(wrong.sum() - len(found)) / max(len(labels) - len(found), 1)
     is_weak = other_error > _WEAK_ERROR
     found = found[:_SPOT_CHECK] if is_weak else found

@@ -8,25 +8,40 @@ from steadymax.arrays import Floats, Indices
 from steadymax.diagnosis.results import Finding, note, warning
 from steadymax.diagnosis.rows import Rows, sample
 from steadymax.model.schema import Schema
+from steadymax.uncertainty.columnwise import columns_of, flag_counts
 from steadymax.uncertainty.copies import originals
 from steadymax.wording import counted, listed, percent, quoted
 
 _IMBALANCE = 10
 _NEARLY_ALL = 0.99
 _LEAK = 0.05
+_HUGE = np.finfo(np.float32).max
+_SPARE_BITS = (1 << 28) - 1
 
 
 def table_findings(schema: Schema, training: Rows, holdout: Rows | None) -> Iterator[Finding]:
     table = training.joined(holdout) if holdout else training
-    rows = table.take(sample(*table.cells.shape))
-    rows = rows.take(rows.labels >= 0)
-    columns = np.where(np.isnan(rows.cells), np.inf, rows.cells).T.copy()
-    order = np.argsort(columns, axis=1)
-    ordered = np.take_along_axis(columns, order, axis=1)
+    chosen = sample(*table.cells.shape)
+    rows = table.take(chosen[table.labels[chosen] >= 0])
+    ordered, order = _sorted(rows.cells)
     yield from _near_constant(ordered, schema.names)
-    yield from _leaks(rows.labels.astype(np.int32)[order], schema.names)
+    yield from _leaks(rows.labels.astype(np.int32).take(order), schema.names)
     if holdout:
         yield from _copies(table, len(training))
+
+
+def _sorted(cells: Floats) -> tuple[Floats, Indices]:
+    """Each column ascending with its gaps last, and the order that makes it so.
+
+    A float64 made from a float32 has spare low bits. With its row's number in them, a plain sort
+    does the work of `argsort` in a third of the time.
+    """
+    columns = columns_of(cells)
+    keys = np.fmax(np.fmin(columns, _HUGE, out=columns), -_HUGE, dtype=np.float64)
+    bits = keys.view(np.int64)
+    bits |= np.arange(keys.shape[1])
+    keys.sort()
+    return keys.astype(np.float32), bits & _SPARE_BITS
 
 
 def imbalance(counts: Indices, names: Sequence[str]) -> Iterator[Finding]:
@@ -48,7 +63,7 @@ def imbalance(counts: Indices, names: Sequence[str]) -> Iterator[Finding]:
 def _near_constant(ordered: Floats, names: Sequence[str]) -> Iterator[Finding]:
     """`ordered` holds each column sorted, so a value in nearly all rows is also the median."""
     median = ordered[:, ordered.shape[1] // 2, None]
-    idle = np.flatnonzero((ordered == median).mean(axis=1) >= _NEARLY_ALL).tolist()
+    idle = np.flatnonzero(flag_counts(ordered == median) / ordered.shape[1] >= _NEARLY_ALL).tolist()
     if idle:
         yield note(
             "near-constant",
@@ -69,7 +84,7 @@ def _leaks(labels_in_order: Indices, names: Sequence[str]) -> Iterator[Finding]:
     shares = np.bincount(labels_in_order[0]) / rows
     needed = np.count_nonzero(shares) - 1
     by_chance = rows * (1 - shares @ shares) - needed
-    changes = np.count_nonzero(labels_in_order[:, 1:] != labels_in_order[:, :-1], axis=1) - needed
+    changes = flag_counts(labels_in_order[:, 1:] != labels_in_order[:, :-1]) - needed
     leaks = np.flatnonzero(changes + 2 * np.sqrt(changes) + 1 <= _LEAK * by_chance).tolist()
     # When many columns do it, the classes are simply far apart.
     if 0 < len(leaks) <= min(3, len(names) // 2):

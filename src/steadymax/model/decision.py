@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadymax.arithmetic import reference
-from steadymax.arrays import Floats
+from steadymax.arrays import Floats, Reals, read_only
 from steadymax.model.engine import numpy_serves
 from steadymax.model.reasons import WORDS, Reason
 from steadymax.model.schema import Label, Schema
@@ -16,6 +16,7 @@ from steadymax.model.schema import Label, Schema
 NO_CLASS = -1
 
 _LOG_WORK = 30
+_FEW_ROWS, _FEW_CLASSES = 1000, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,22 @@ def distinct(keys: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     example = np.full(int(keys.max(initial=0)) + 1, -1)
     example[keys] = np.arange(len(keys))
     return example[example >= 0], (np.cumsum(example >= 0) - 1)[keys]
+
+
+def top_class(probabilities: Reals) -> tuple[NDArray[np.int32], Reals]:
+    """Each row's most probable class, the first on a tie, and its probability.
+
+    A row with no answer is all NaN, and gives 0 and NaN.
+    """
+    rows, classes = probabilities.shape
+    if rows < _FEW_ROWS or classes > _FEW_CLASSES or numpy_serves(probabilities.size):
+        index = probabilities.argmax(axis=1)
+        return index.astype(np.int32), probabilities[np.arange(rows), index]
+    from steadymax.kernels.top import first_largest
+
+    places, values = np.empty(rows, np.int32), np.empty(rows, probabilities.dtype)
+    first_largest(read_only(np.ascontiguousarray(probabilities)), places, values)
+    return places, values
 
 
 def row_entropy(probabilities: Floats) -> Floats:

@@ -17,7 +17,7 @@ from steadymax.files import PathLike
 from steadymax.functional.arguments import Invalid
 from steadymax.model import file
 from steadymax.model.columns import cells_from
-from steadymax.model.decision import Decision
+from steadymax.model.decision import Decision, top_class
 from steadymax.model.forward import Forward
 from steadymax.model.profile import Profile
 from steadymax.model.records import Record, fingerprint
@@ -153,7 +153,7 @@ class Model(Record, kind="model"):
         """The most probable class of each row: the first, on a tie."""
         if is_dask(X):
             return map_rows(self.predict, X, self.schema.class_array[:0])
-        return self.schema.class_array[self.predict_proba(X).argmax(axis=1)]
+        return self.schema.class_array.take(top_class(self.predict_proba(X))[0])
 
     def decide(self, X: Any) -> Decision:
         """Each row's label, confidence and label set, and whether it needs a human."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from steadymax.arrays import Floats
 from steadymax.errors import InputError
-from steadymax.model.decision import NO_CLASS, Decision, row_entropy
+from steadymax.model.decision import NO_CLASS, Decision, row_entropy, top_class
 from steadymax.model.guard import RowCheck
 from steadymax.model.reasons import NO_COLUMN, Reason
 from steadymax.model.records import Record
@@ -51,15 +51,13 @@ class Rule(Record, kind="rule"):
 
     def decide(self, schema: Schema, cells: Floats, probabilities: Floats) -> Decision:
         """The reason is the first of: a bad cell, overflow, the guard, confidence, entropy."""
-        rows = np.arange(len(cells))
-        index = probabilities.argmax(axis=1).astype(np.int32)
-        top = rows * probabilities.shape[1] + index
-        confidence = probabilities.take(top)
+        rows, classes = probabilities.shape
+        index, confidence = top_class(probabilities)
         members = probabilities >= self.min_member
-        members.put(top, True)
+        members.put(np.arange(0, rows * classes, classes) + index, True)
 
         if self.guard is None:
-            code, column = np.zeros(len(rows), np.uint8), np.full(len(rows), NO_COLUMN, np.int32)
+            code, column = np.zeros(rows, np.uint8), np.full(rows, NO_COLUMN, np.int32)
         else:
             code, column = self.guard.check(schema, cells)
         doubtful = confidence < self.min_confidence.take(index)

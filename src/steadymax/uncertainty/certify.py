@@ -89,14 +89,14 @@ def certify(
     class_limits = targets.class_limits(names)
     limits: list[tuple[int | None, float]] = list(class_limits.items())
     start, end = 0, len(thresholds)
-    if targets.overall_limit is not None:
-        limits.append((None, targets.overall_limit))
-        start = _start(rehearsal, thresholds, targets.overall_limit, class_limits)
+    if targets.max_error is not None:
+        limits.append((None, targets.max_error))
+        start = _start(rehearsal, thresholds, targets.max_error, class_limits)
     for label, limit in limits:
         end = walk.first_failure(label, limit, start, end)
 
     certificate = Certificate(
-        max_error=targets.overall_limit,
+        max_error=targets.max_error,
         class_limits={names[label]: limit for label, limit in class_limits.items()},
         certified=end > start,
         chosen_on_holdout=start < end < len(thresholds),

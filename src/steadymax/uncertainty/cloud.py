@@ -12,6 +12,8 @@ _LEAST_PRIVATE = 1e-3
 _LEAST_NOISE = 1e-2
 _SPARE_DIRECTIONS = 8
 _ITERATIONS = 5
+# These keep a Cholesky factor in reach when columns are constant or depend on each other.
+_RIDGE, _TINY = 1e-10, 1e-200
 
 
 @dataclass(frozen=True)
@@ -29,39 +31,56 @@ class Cloud:
     def shrink(self) -> Doubles:
         return (self.directions * (self.variances**-0.5 - 1)).T
 
-    def distances(self, rows: Doubles) -> Doubles:
-        """The squared length of each whitened row."""
-        z = rows - self.centre
-        z *= self.gain
-        return np.einsum("ij,ij->i", z, z) + (z @ self.directions) ** 2 @ (1 / self.variances - 1)
+    def distances(self, values: Doubles) -> Doubles:
+        """The squared length of each whitened row. `values` is columns × rows."""
+        moved = values - self.centre[:, None]
+        along = (self.directions.T * self.gain) @ moved
+        plain = self.gain**2 @ np.square(moved, out=moved)
+        return plain + (1 / self.variances - 1) @ np.square(along, out=along)
 
 
-def fit_cloud(rows: Doubles, weights: Doubles, least_spread: Doubles, rank: int) -> Cloud:
-    """`least_spread` is the smallest standard deviation that each column is taken to have.
+def condensed(values: Doubles, weights: Doubles) -> Doubles:
+    """Weighted rows as `fit_cloud` takes them: a line of √weight, then each column times that.
 
-    A weight of 0 leaves a row out, and keeps the distances on the scale of the whole fit.
+    A fit depends only on the products of these lines, so many rows give way to the few of a
+    Cholesky factor, which has the same products. Sets of rows are joined side by side.
     """
-    count, columns = rows.shape
-    if not weights.all():
-        rows, weights = rows[weights > 0], weights[weights > 0]
-    weights = weights / weights.sum()
-    centre = weights @ rows
-    standard = rows - centre
-    standard *= np.sqrt(weights)[:, None]
-    observed = np.einsum("ij,ij->j", standard, standard)
+    lines = np.empty((len(values) + 1, len(weights)))
+    np.multiply(values, np.sqrt(weights, out=lines[0]), out=lines[1:])
+    if len(weights) < 2 * len(lines):
+        return lines
+    products = lines @ lines.T
+    products += np.diag(products.diagonal() * _RIDGE + _TINY)
+    return np.asarray(np.linalg.cholesky(products))
+
+
+def centred(lines: Doubles) -> tuple[Doubles, Doubles]:
+    """The mean of condensed rows, and lines whose products are their covariance."""
+    total = lines[0] @ lines[0]
+    centre = lines[1:] @ lines[0] / total
+    return centre, (lines[1:] - centre[:, None] * lines[0]) / np.sqrt(total)
+
+
+def fit_cloud(lines: Doubles, count: int, least_spread: Doubles, rank: int) -> Cloud:
+    """The cloud of `condensed` rows, trusting their correlations as those of `count` rows.
+
+    `least_spread` is the smallest standard deviation that each column is taken to have.
+    """
+    centre, standard = centred(lines)
+    observed = np.einsum("ij,ij->i", standard, standard)
     variance = np.maximum(observed, least_spread**2)
     gain = variance**-0.5
     # Few rows overstate correlations, so less of each column's variance is taken to be shared.
     shared = max(1 - 2 * rank / count**1.5 - _LEAST_PRIVATE, 0)
-    standard *= gain * np.sqrt(shared)
+    standard *= gain[:, None] * np.sqrt(shared)
     private = 1 - shared * observed / variance
     if rank == 0:
-        return Cloud(centre, gain, np.zeros((columns, 0)), np.zeros(0))
-    if rank == columns - 1:
-        variances, directions = np.linalg.eigh(standard.T @ standard + np.diag(private))
+        return Cloud(centre, gain, np.zeros((len(gain), 0)), np.zeros(0))
+    if rank == len(gain) - 1:
+        variances, directions = np.linalg.eigh(standard @ standard.T + np.diag(private))
         least = variances[0]
         return Cloud(centre, gain / np.sqrt(least), directions[:, 1:], variances[1:] / least)
-    noise, directions, variances = _factors(standard.astype(np.float32), private, rank)
+    noise, directions, variances = _factors(standard.T.astype(np.float32), private, rank)
     return Cloud(centre, gain / np.sqrt(noise), directions, variances)
 
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from steadymax.arrays import Flags, Floats, Indices, read_only
 from steadymax.kernels.hashes import hash_rows
+from steadymax.uncertainty.folds import class_order
 
 _RARE = 0.05
 _OUTSIZE = 20
@@ -16,11 +17,18 @@ def originals(cells: Floats, labels: Indices) -> NDArray[np.intp]:
     They are natural when most rows are copies, and shuffling each column within its class
     leaves at least half as many: the columns simply have few combinations.
     """
-    _, first, inverse = np.unique(row_hashes(cells), return_index=True, return_inverse=True)
+    hashes = row_hashes(cells)
+    if not _repeats(hashes):
+        return np.arange(len(cells))
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     copies = len(cells) - len(first)
     if copies > len(first) and 2 * _copies_by_chance(cells, labels) >= copies:
         return np.arange(len(cells))
     return first[inverse]
+
+
+def _repeats(hashes: NDArray[np.uint64]) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
 
 
 def unrepresentative(original: Indices, labels: Indices) -> Flags:
@@ -39,9 +47,9 @@ def unrepresentative(original: Indices, labels: Indices) -> Flags:
 
 def combinations(cells: Floats, labels: Indices) -> float:
     """About how many distinct rows a class could have if its columns were independent."""
-    ordered = cells[np.argsort(labels, kind="stable")]
+    ordered = cells[class_order(labels)]
     shuffled = np.random.default_rng(0).permutation(len(cells))
-    partners = ordered[shuffled[np.argsort(np.sort(labels)[shuffled], kind="stable")]]
+    partners = ordered[shuffled[class_order(np.sort(labels)[shuffled])]]
     equal = (ordered == partners) | (np.isnan(ordered) & np.isnan(partners))
     with np.errstate(divide="ignore", over="ignore"):
         return float(np.prod(1 / equal.mean(axis=0)))
@@ -67,7 +75,7 @@ def _hashed(cells: Floats, multipliers: NDArray[np.uint64]) -> NDArray[np.uint64
 def _copies_by_chance(cells: Floats, labels: Indices) -> int:
     """How many copies there are when each cell comes from a random row of the same class."""
     random = np.random.default_rng(0)
-    order = np.argsort(labels, kind="stable")
+    order = class_order(labels)
     counts = np.bincount(labels)
     starts, sizes = np.repeat(np.cumsum(counts) - counts, counts), np.repeat(counts, counts)
     hashes = np.zeros(len(cells), np.uint64)
@@ -76,7 +84,7 @@ def _copies_by_chance(cells: Floats, labels: Indices) -> int:
         drawn = starts + (random.random(len(cells)) * sizes).astype(np.intp)
         hashes += _hashed(cells[order[drawn], column, None], multiplier)
         if (column + 1).bit_count() == 1 or column + 1 == cells.shape[1]:
-            copies = int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
+            copies = _repeats(hashes)
             if 4 * copies < len(cells):
                 break
     return copies

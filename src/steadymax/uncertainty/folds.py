@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadymax.arrays import Indices
+from steadymax.model.decision import distinct
 
 FOLDS = 5
 ALWAYS_TRAINED = -1
@@ -57,7 +58,15 @@ def stratified_folds(
 
 def compact(units: Indices) -> NDArray[np.intp]:
     """The same units, numbered from 0 without gaps."""
+    if len(units) and units.dtype.kind == "i" and units.min() >= 0 and units.max() < 8 * len(units):
+        return distinct(units)[1]
     return np.unique(units, return_inverse=True)[1]
+
+
+def class_order(labels: Indices) -> NDArray[np.intp]:
+    """The rows class after class, each class ascending. NumPy sorts 16 bits by radix."""
+    is_short = labels.max(initial=0) < 1 << 15
+    return np.argsort(labels.astype(np.int16) if is_short else labels, kind="stable")
 
 
 def shuffled_by_class(
@@ -71,11 +80,10 @@ def shuffled_by_class(
     rarest = np.full(int(units.max()) + 1, len(by_rarity))
     np.minimum.at(rarest, units, np.argsort(by_rarity)[labels])
     shuffled = random.permutation(len(rarest))
-    keys = rarest[shuffled].astype(np.min_scalar_type(len(by_rarity)))
-    return shuffled[np.argsort(keys, kind="stable")], by_rarity[rarest]
+    return shuffled[class_order(rarest[shuffled])], by_rarity[rarest]
 
 
 def rows_by_class(labels: Indices, classes: int) -> list[NDArray[np.intp]]:
     """The ascending positions of each class's rows. Negative labels belong to none."""
-    order = np.argsort(labels, kind="stable")
+    order = class_order(labels)
     return np.split(order, np.searchsorted(labels[order], np.arange(classes)))[1:]

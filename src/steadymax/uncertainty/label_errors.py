@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from steadymax.arrays import Indices, Reals
+from steadymax.model.decision import top_class
 from steadymax.uncertainty.checks import as_labels, as_probabilities
+from steadymax.uncertainty.folds import class_order
 
 _ITERATIONS = 10
 _MOST_CELLS = 1_000_000
@@ -30,15 +32,17 @@ def find_label_errors(p: ArrayLike, y: ArrayLike) -> NDArray[np.intp]:
     probabilities = as_probabilities(p)
     labels = as_labels(y, *probabilities.shape)
     given = probabilities[np.arange(len(labels)), labels]
-    disputed = np.flatnonzero(given < probabilities.max(axis=1))
+    disputed = np.flatnonzero(given < top_class(probabilities)[1])
     if not len(disputed):
         return disputed
     size = max(_MOST_CELLS // probabilities.shape[1], 2000)
     sample = np.random.default_rng(0).choice(len(labels), min(size, len(labels)), replace=False)
-    sharpness, mixups = _fit_noise(_logs(probabilities[sample]), labels[sample])
+    sample = sample[class_order(labels[sample])]
+    sharpness, mixups = _fit_noise(_logs(probabilities.take(sample, axis=0)), labels[sample])
 
     def chance_of_error(rows: Indices) -> Reals:
-        truth = _truth(_sharpened(_logs(probabilities[rows]), sharpness), mixups, labels[rows])
+        prior = _sharpened(_logs(probabilities.take(rows, axis=0)), sharpness)
+        truth = _truth(prior, mixups.take(labels[rows], axis=1))
         return 1 - truth[labels[rows], np.arange(len(rows))]
 
     blocks = np.array_split(disputed, len(disputed) // size + 1)
@@ -57,33 +61,37 @@ def _logs(probabilities: Reals) -> Reals:
 
 
 def _sharpened(logs: Reals, sharpness: float) -> Reals:
-    weights = np.exp(sharpness * logs)
-    weights /= weights.sum(axis=0)
+    weights = sharpness * logs
+    np.exp(weights, out=weights)
+    weights *= 1 / weights.sum(axis=0)
     return weights
 
 
-def _truth(prior: Reals, mixups: Reals, labels: Indices) -> Reals:
-    """Each row's chance of each true class, given its label."""
-    joint = mixups.astype(np.float32).take(labels, axis=1)
-    joint *= prior
-    joint /= joint.sum(axis=0)
-    return joint
+def _truth(prior: Reals, of_label: Reals) -> Reals:
+    """Each row's chance of each true class. It overwrites each class's chance of that label."""
+    of_label *= prior
+    of_label *= 1 / of_label.sum(axis=0)
+    return of_label
 
 
 def _fit_noise(logs: Reals, labels: Indices) -> tuple[float, Reals]:
-    """The sharpness, and the table of mix-ups as true class × label."""
+    """The sharpness, and the table of mix-ups as true class × label. `labels` ascend."""
     classes, rows = logs.shape
-    sharpness, mixups = 1.5, _even_mixups(classes, 0.05)
+    sizes, squares = np.bincount(labels, minlength=classes), logs**2
+    starts, counts = (np.cumsum(sizes) - sizes)[sizes > 0], np.zeros((classes, classes))
+    sharpness, mixups = 1.5, _even_mixups(classes, 0.05).astype(np.float32)
     for _ in range(_ITERATIONS):
         prior = _sharpened(logs, sharpness)
-        truth = _truth(prior, mixups, labels)
-        counts = np.array([np.bincount(labels, own, classes) for own in truth])
+        truth = _truth(prior, mixups.repeat(sizes, axis=1))
+        counts[:, sizes > 0] = np.add.reduceat(truth, starts, axis=1)
         even = _even_mixups(classes, (rows - np.trace(counts) + 0.5) / (rows + 1))
-        counts += _PRIOR_ROWS * classes * even
-        mixups = counts / counts.sum(axis=1, keepdims=True)
-        mean = (prior * logs).sum(axis=0)
-        curvature = (prior * (logs - mean) ** 2).sum()
-        step = ((truth * logs).sum() - mean.sum()) / (curvature + 1e-9)
+        pulled = counts + _PRIOR_ROWS * classes * even
+        mixups = (pulled / pulled.sum(axis=1, keepdims=True)).astype(np.float32)
+        mean, square, true = (
+            np.einsum("kn,kn->n", *pair)
+            for pair in ((prior, logs), (prior, squares), (truth, logs))
+        )
+        step = (true - mean).sum() / (np.abs(square - mean**2).sum() + 1e-9)
         sharpness = float(np.clip(sharpness + np.clip(step, -0.3, 0.3), 0.5, 6))
     return sharpness, mixups
 

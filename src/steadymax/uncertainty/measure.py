@@ -37,13 +37,6 @@ _GUARD_REASONS = (
 _ROWS, _ACCEPTED, _HARMFUL, _COVERED = range(4)
 
 
-def measure_rule(
-    schema: Schema, rule: Rule, rows: AnsweredRows, largest: LargestUnit | None = None
-) -> Measurement:
-    """Review, sets and guard on these rows. An unknown label is wrong and in no set."""
-    return RuleSums.of(schema, rule, rows).measurement(schema, rule, largest)
-
-
 def decide(schema: Schema, rule: Rule, rows: AnsweredRows) -> Decision:
     """The rule's decisions, from the cells of these rows if they have any."""
     cells = rows.cells
@@ -104,6 +97,7 @@ class RuleSums(Additive):
 
     @classmethod
     def of(cls, schema: Schema, rule: Rule, rows: AnsweredRows) -> "RuleSums":
+        """An unknown label is wrong and in no set."""
         decision = decide(schema, rule, rows)
         known, accepted = rows.labels >= 0, ~decision.review
         labels = np.where(known, rows.labels, rows.classes)
@@ -113,7 +107,9 @@ class RuleSums(Additive):
         return cls(
             _added(counts, labels, rows.classes + 1),
             None if rows.units is None else _UnitCounts.of(rows.units, labels, counts),
-            np.bincount(decision.members.sum(axis=1), minlength=rows.classes + 1),
+            np.bincount(
+                np.einsum("ij->i", decision.members, dtype=np.intp), minlength=rows.classes + 1
+            ),
             np.bincount(decision.code, minlength=len(Reason)),
             np.bincount(decision.column[flagged], minlength=len(schema.names)),
         )

@@ -15,6 +15,7 @@ from steadymax.arrays import Flags, Floats, Indices, Reals
 from steadymax.errors import InputError
 from steadymax.functional.loss import cross_entropy
 from steadymax.functional.softmax import softmax
+from steadymax.model.decision import top_class
 from steadymax.uncertainty.additive import Additive
 from steadymax.uncertainty.checks import as_labels, as_probabilities
 from steadymax.uncertainty.results import (
@@ -40,7 +41,7 @@ _CURVE_THRESHOLDS = np.unique(
 
 
 def accuracy(p: Reals, y: Indices) -> float:
-    return float(np.mean(p.argmax(axis=1) == y))
+    return float(np.mean(top_class(p)[0] == y))
 
 
 def log_loss(z: Reals, y: Indices) -> float:
@@ -130,9 +131,9 @@ class _Curve(Additive):
     @classmethod
     def of(cls, rows: AnsweredRows) -> "_Curve":
         answered = ~np.isnan(rows.confidence)
-        index = np.searchsorted(_CURVE_THRESHOLDS, rows.confidence[answered], side="right") - 1
-        parts = index, index[rows.wrong[answered]]
-        return cls(len(rows), *(np.bincount(at, minlength=len(_CURVE_THRESHOLDS)) for at in parts))
+        parts = (np.sort(rows.confidence[which]) for which in (answered, answered & rows.wrong))
+        counts = (np.diff(part.searchsorted(_CURVE_THRESHOLDS), append=len(part)) for part in parts)
+        return cls(len(rows), *counts)
 
     def points(self) -> list[ReviewPoint]:
         accepted, errors = np.cumsum(self.reaching[::-1]), np.cumsum(self.errors[::-1])

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadymax.arrays import Floats, Indices
+from steadymax.uncertainty.folds import class_order
 
 STRONG = 0.18
 """The likeness of neighbours at which rows are counted by blocks: a correlation of about 0.4."""
@@ -55,12 +56,12 @@ class _Sequences:
 
     @classmethod
     def of(cls, cells: Floats, labels: Indices, order: Indices) -> "_Sequences":
-        places = np.argsort(labels[order], kind="stable")
+        places = class_order(labels[order])
         counts = np.bincount(labels[order])
         ends = np.repeat(np.cumsum(counts), counts)
         starts, rows = ends - np.repeat(counts, counts), order[places]
         first = _first_of_pairs(ends, 1, cells.shape[1])
-        steps = _signs(cells[rows[first + 1]], cells[rows[first]])
+        steps = _signs(cells.take(rows[first + 1], 0), cells.take(rows[first], 0))
         moves = np.abs(steps).sum(axis=0)
         is_key = (np.abs(steps.sum(axis=0)) > 0.9 * moves) & (moves >= max(10, len(first) / 20))
         return cls(cells, rows, places, starts, ends, np.flatnonzero(~is_key), bool(is_key.any()))
@@ -77,9 +78,10 @@ class _Sequences:
             low, high = np.maximum(low, first - span), np.minimum(high, first + span + 1)
         other = np.random.default_rng(lag).integers(low, high - 1)
         other += other >= first
-        triple = [self.cells[self.rows[at]][:, self.columns] for at in (first, first + lag, other)]
+        triple = self.cells.take(self.rows[[first, first + lag, other]], axis=0)
+        triple = triple.take(self.columns, axis=2) if self.is_sorted else triple
         # In windows of raw samples the shared values shift columns, which sorting undoes.
-        views = _compare(*triple), _compare(*(np.sort(part, axis=1) for part in triple))
+        views = _compare(*triple), _compare(*np.sort(triple))
         distance = int(np.median(self.places[first + lag] - self.places[first]))
         return *max(views), distance
 
@@ -95,7 +97,7 @@ def _first_of_pairs(ends: Indices, lag: int, columns: int) -> Indices:
 
 def _signs(left: Floats, right: Floats) -> Indices:
     """1 where left is larger, -1 where right is, and 0 for a tie or a gap."""
-    return (left > right).astype(np.int32) - (left < right)
+    return (left > right).view(np.int8) - (left < right).view(np.int8)
 
 
 def _compare(row: Floats, neighbour: Floats, stranger: Floats) -> tuple[float, float]:
@@ -103,5 +105,5 @@ def _compare(row: Floats, neighbour: Floats, stranger: Floats) -> tuple[float, f
     with np.errstate(over="ignore", invalid="ignore"):
         signs = _signs(np.abs(row - stranger), np.abs(row - neighbour))
     decided = max(int(np.count_nonzero(signs)), 1)
-    by_row = signs.sum(axis=1)
+    by_row = np.einsum("ij->i", signs, dtype=np.int32)
     return float(by_row.sum() / decided), float(np.linalg.norm(by_row) / decided)

@@ -180,8 +180,8 @@ class Certificate(TypedDict):
     """On failure, sentences that say all this and what to do."""
 
 
-class RuleResults(Measurement):
-    """A newly fitted rule on the hold-out."""
+class RuleChoice(TypedDict):
+    """How a rule was chosen."""
 
     method: Literal["validation", "certified", "fixed"]
     """How the threshold was set: aiming at `aim` on validation rows, by tests on the hold-out,
@@ -192,6 +192,10 @@ class RuleResults(Measurement):
     per_class_coverage: bool
     notes: list[str]
     """Sentences for the summary, such as that too few rows put every class in each set."""
+
+
+class RuleResults(Measurement, RuleChoice):
+    """A newly fitted rule on the hold-out."""
 
 
 def ratio(part: SupportsFloat, whole: SupportsFloat) -> float | None:

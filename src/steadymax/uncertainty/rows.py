@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadymax.arrays import Flags, Floats, Indices, Reals
+from steadymax.model.decision import top_class
 from steadymax.uncertainty.folds import compact, rows_by_class
 
 
@@ -31,12 +32,16 @@ class AnsweredRows:
         return self.probabilities.shape[1]
 
     @cached_property
-    def predicted(self) -> NDArray[np.intp]:
-        return self.probabilities.argmax(axis=1)
+    def _top(self) -> tuple[Indices, Reals]:
+        return top_class(self.probabilities)
 
-    @cached_property
+    @property
+    def predicted(self) -> Indices:
+        return self._top[0]
+
+    @property
     def confidence(self) -> Reals:
-        return self.probabilities[np.arange(len(self)), self.predicted]
+        return self._top[1]
 
     @cached_property
     def wrong(self) -> Flags:

@@ -11,8 +11,8 @@ from steadymax.model.model import Model
 from steadymax.model.rule import NEVER, Rule
 from steadymax.uncertainty.certify import certify
 from steadymax.uncertainty.conformal import member_thresholds, units_for_coverage
-from steadymax.uncertainty.measure import decide, measure_rule
-from steadymax.uncertainty.results import Certificate, Measurement, Review, RuleResults
+from steadymax.uncertainty.measure import decide
+from steadymax.uncertainty.results import Certificate, Measurement, Review, RuleChoice, RuleResults
 from steadymax.uncertainty.review import AIM, CAUTIOUS_THRESHOLD, aimed_threshold
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
 from steadymax.uncertainty.targets import Targets
@@ -24,8 +24,8 @@ def fit_rule(
     validation: AnsweredRows | None,
     holdout: AnsweredRows | None,
     targets: Targets,
-) -> tuple[Rule, RuleResults]:
-    """The rule for `model`, and how it does on the hold-out.
+) -> tuple[Rule, RuleChoice]:
+    """The rule for `model`, and how it was chosen.
 
     Both sets of rows carry final probabilities, temperature included. Validation rows are
     training rows, each answered by a fit that did not learn from it.
@@ -53,11 +53,8 @@ def fit_rule(
             raised[limited] = floor
         rule = replace(rule, min_confidence=raised)
 
-    measurement = measure_rule(schema, rule, holdout, largest)
-    _state_limits(measurement["review"], certificate)
     method: Literal["validation", "certified", "fixed"] = "validation" if aim else "fixed"
-    return rule, RuleResults(
-        **measurement,
+    return rule, RuleChoice(
         method="certified" if certificate else method,
         aim=aim,
         certificate=certificate,
@@ -67,10 +64,10 @@ def fit_rule(
     )
 
 
-def remeasured(results: RuleResults, measurement: Measurement) -> RuleResults:
-    """The results of a rule fitted on a sample of the hold-out, with the counts of all of it."""
-    _state_limits(measurement["review"], results["certificate"])
-    return {**results, **measurement}
+def rule_results(choice: RuleChoice, measurement: Measurement) -> RuleResults:
+    """`measurement` counts the whole hold-out, even if the rule was fitted on a sample of it."""
+    _state_limits(measurement["review"], choice["certificate"])
+    return {**measurement, **choice}
 
 
 def _floor(validation: AnsweredRows, targets: Targets) -> tuple[float, float | None, list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -112,9 +113,21 @@ class Assignment:
     """The same numbers in every block. None when rows are independent."""
     folds: NDArray[np.int8]
     """They matter for training rows only."""
-    draws: NDArray[np.float64]
-    """Uniform in [0, 1) and independent of the rest: the lowest are a random sample."""
-    counts: SplitCounts
+    labels: Indices
+    positions: Indices
+    seed: int
+
+    @cached_property
+    def draws(self) -> NDArray[np.float64]:
+        """Uniform in [0, 1) and independent of the rest: the lowest are a random sample."""
+        return uniform(mixed(self.positions, -self.seed - 1))
+
+    @property
+    def counts(self) -> SplitCounts:
+        held, count = self.held, int(np.count_nonzero(self.held))
+        none = np.zeros(0, np.intp)
+        units = (none, none) if self.units is None else _distinct(self.units, held)
+        return SplitCounts((len(held) - count, count), _distinct(self.labels, held), units)
 
 
 @dataclass(frozen=True)
@@ -134,14 +147,8 @@ class StreamPlan:
         """`position` is that of the block's first row in the whole table."""
         positions = np.arange(position, position + len(labels))
         held, units, folds = self.dealer.deal(Block(cells, labels, groups, times, positions))
-        independent, count = self.method.unit == "rows", int(np.count_nonzero(held))
-        counts = SplitCounts(
-            (len(held) - count, count),
-            _distinct(labels, held),
-            _distinct(units[:0], held[:0]) if independent else _distinct(units, held),
-        )
-        draws = uniform(mixed(positions, -self.seed - 1))
-        return Assignment(held, None if independent else units, folds, draws, counts)
+        shared = None if self.method.unit == "rows" else units
+        return Assignment(held, shared, folds, labels, positions, self.seed)
 
     def summary(self, counts: SplitCounts, class_names: Sequence[str]) -> SplitSummary:
         """From the counts of all blocks."""

@@ -31,13 +31,11 @@ class HoldoutSums:
         temperature: float = 1.0,
     ) -> "HoldoutSums":
         """`logits` are already divided by the temperature."""
-        uncalibrated = ProbabilitySums.scaled(logits, rows.labels, temperature)
-        return cls(
-            float(temperature),
-            uncalibrated,
-            ScoreSums.of(logits, rows),
-            RuleSums.of(schema, rule, rows),
-        )
+        answers = ScoreSums.of(logits, rows)
+        uncalibrated = answers.probabilities
+        if temperature != 1:
+            uncalibrated = ProbabilitySums.scaled(logits, rows.labels, temperature)
+        return cls(float(temperature), uncalibrated, answers, RuleSums.of(schema, rule, rows))
 
     def __add__(self, other: "HoldoutSums") -> "HoldoutSums":
         return HoldoutSums(

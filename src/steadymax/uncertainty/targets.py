@@ -16,8 +16,8 @@ class Targets:
     coverage: float = 0.9
     """How often a label set must hold the true class."""
     per_class_coverage: bool = False
-    max_error: float | Mapping[str, float] | None = None
-    """A limit on the error among accepted rows. A mapping is short for `max_class_error`."""
+    max_error: float | None = None
+    """A limit on the error among accepted rows. A mapping given here moves to `max_class_error`."""
     max_class_error: float | Mapping[str, float] | None = None
     """A limit on the share of a true class's rows that are wrong and accepted: one number for
     every class, or a mapping from class names."""
@@ -55,11 +55,6 @@ class Targets:
     def certifies(self) -> bool:
         """Whether there is a limit to certify on the hold-out."""
         return self.max_error is not None or self.max_class_error is not None
-
-    @property
-    def overall_limit(self) -> float | None:
-        """The limit on the error among accepted rows."""
-        return None if isinstance(self.max_error, Mapping) else self.max_error
 
     def class_limits(self, names: Sequence[str]) -> dict[int, float]:
         """The limits by class index. Call it before training, to catch a misspelt class early."""

@@ -1,6 +1,7 @@
 """From a fitted model to a finished one: thresholds, measurements on the hold-out, and findings."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from steadymax.report.metrics import Metrics, ModelSummary, Quantization
 from steadymax.training.fit import Fit
 from steadymax.uncertainty.results import Certificate, Scores
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
-from steadymax.uncertainty.rule import fit_rule, remeasured
+from steadymax.uncertainty.rule import fit_rule, rule_results
 from steadymax.uncertainty.sums import HoldoutSums
 from steadymax.uncertainty.targets import Targets
 from steadymax.workflow.options import TrainOptions
@@ -62,19 +63,14 @@ def assess(draft: Draft, parts: Parts, targets: Targets, summary: ModelSummary) 
     with progress.task("Setting thresholds"):
         answers = Answers.of(draft.model, measured.part)
         validation = _validation_rows(fit, training)
-        probabilities = np.asarray(answers.probabilities, np.float32)
-        held = (
-            AnsweredRows(probabilities, holdout.labels, holdout.units, holdout.cells)
-            if holdout
-            else None
-        )
-        rule, decisions = fit_rule(draft.model, draft.guard, validation, held, targets)
-        _blame_the_sample(decisions["certificate"], parts)
+        held = _answered(holdout, answers) if holdout else None
+        rule, choice = fit_rule(draft.model, draft.guard, validation, held, targets)
+        _blame_the_sample(choice["certificate"], parts)
         model = replace(draft.model, rule=rule, profile=_profile(parts))
-        sums = measure(model, measured, fit.temperature)
+        sums = measure(model, measured, answers, fit.temperature)
         largest = LargestUnit.among(held, *filter(None, [validation])) if held else None
         measurement = sums.measurement(schema, rule, largest)
-        decisions = remeasured(decisions, measurement if holdout else _without_bounds(measurement))
+        decisions = rule_results(choice, measurement if holdout else _without_bounds(measurement))
 
     with progress.task("Looking for faults"):
         out_of_fold = (
@@ -122,15 +118,21 @@ def headline(schema: Schema, rows: int, scores: Scores) -> dict[str, Any]:
     }
 
 
-def measure(model: Model, side: Side, temperature: float = 1.0) -> HoldoutSums:
-    """Scores and decisions on every row of a side."""
+def measure(model: Model, side: Side, answers: Answers, temperature: float = 1.0) -> HoldoutSums:
+    """Scores and decisions on every row of a side. `answers` are for its rows in memory."""
+    sums = partial(HoldoutSums.of, model.schema, model.active_rule, temperature=temperature)
 
-    def sums(rows: Labelled) -> HoldoutSums:
+    def chunk_sums(rows: Labelled) -> HoldoutSums:
         logits, probabilities = (model.run(rows.cells, softmax=final) for final in (False, True))
-        answered = AnsweredRows(probabilities, rows.labels, rows.units, rows.cells)
-        return HoldoutSums.of(model.schema, model.active_rule, logits, answered, temperature)
+        return sums(logits, AnsweredRows(probabilities, rows.labels, rows.units, rows.cells))
 
-    return side.total(sums)
+    if side.chunks:
+        return side.chunks.total(chunk_sums)
+    return sums(np.asarray(answers.logits, np.float32), _answered(side.part, answers))
+
+
+def _answered(rows: Part, answers: Answers) -> AnsweredRows:
+    return AnsweredRows(answers.probabilities, rows.labels, rows.shared_units, rows.cells)
 
 
 def _blame_the_sample(certificate: Certificate | None, parts: Parts) -> None:
@@ -170,7 +172,7 @@ def _without_bounds(measurement: Any) -> Any:
 
 def _cost_of_rounding(unrounded: Model, side: Side, answers: Answers) -> Quantization:
     exact = Answers.of(unrounded, side.part)
-    scores = measure(unrounded, side).scores(unrounded.schema.class_names)
+    scores = measure(unrounded, side, exact).scores(unrounded.schema.class_names)
     same = exact.probabilities.argmax(axis=1) == answers.probabilities.argmax(axis=1)
     differences = np.nan_to_num(abs(exact.probabilities - answers.probabilities))
     return Quantization(

@@ -56,8 +56,8 @@ def run_evaluation(model: Model, source: Any, y: Any, given: dict[str, Any]) -> 
         opened_for_testing(source, y, schema, reading, resources) as tested,
         progress.task("Evaluating"),
     ):
-        sums = measure(model, tested.side)
         answers = Answers.of(model, tested.side.part)
+        sums = measure(model, tested.side, answers)
         diagnosis = diagnose_evaluation(model, tested.side.part, answers)
     scores = sums.scores(schema.class_names)
     metrics: Any = {

@@ -1,6 +1,5 @@
 """A table divided into the rows to learn from and the rows to be measured on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -30,6 +29,11 @@ class Part(Rows):
 
     units: Indices
 
+    @property
+    def shared_units(self) -> Indices | None:
+        """None when each row is its own unit, which is far quicker to count."""
+        return None if (np.diff(self.units) > 0).all() else self.units
+
 
 class Labelled(NamedTuple):
     """One chunk of a side."""
@@ -48,12 +52,6 @@ class Side:
     part: Part
     """All of the rows, or a random sample when there are `chunks`."""
     chunks: Chunks | None = None
-
-    def total(self, function: Callable[[Labelled], Any]) -> Any:
-        """`function` of every chunk of the rows, added up."""
-        if self.chunks:
-            return self.chunks.total(function)
-        return function(Labelled(self.part.cells, self.part.labels, self.part.units))
 
 
 @dataclass(frozen=True)
