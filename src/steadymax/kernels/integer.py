@@ -12,6 +12,17 @@ import numpy as np
 from steadymax.kernels.dense import dense_tile
 from steadymax.kernels.jit import inline, jit
 from steadymax.kernels.tiles import TILE_ROWS, load_tile, store_tile
+from steadymax.kernels.vectors import (
+    floor,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+    store_first,
+)
 
 SATURATE, NORMALIZE, DENSE = range(3)
 
@@ -144,9 +155,8 @@ def run_counts(
 
 
 @inline
-def _held(value: float) -> float:
-    value = value if value > -32767.0 else -32767.0
-    return value if value < 32767.0 else 32767.0
+def _held(values: Any) -> Any:
+    return minimum(maximum(values, -32767), 32767)
 
 
 @inline
@@ -165,7 +175,7 @@ def _first_faults(counts: Any, ranges: Any, first: Any, rows: int) -> None:
 def guard_counts(
     counts: Any, ranges: Any, ramps: Any, directions: Any, shrink: Any, out: Any, faults: Any
 ) -> None:
-    """The lines of `out` get each row's squared distance, its largest term, and that one's column.
+    """The lines of `out` get each row's squared distance, and the column of its largest term.
     `faults` gets the first column outside `ranges`, or -1.
 
     The two matrices come already divided by the power of two that their products are shifted by.
@@ -181,13 +191,15 @@ def guard_counts(
         _encode(tile.view(np.int32), ramps, standard, rows)
         dense_tile(standard, directions, half, along, rows, False)
         for line in range(rank):
-            for row in range(rows):
-                along[line, row] = _held(np.floor(along[line, row]))
+            for row in range(0, rows, lanes(along)):
+                store(along, (line, row), _held(floor(load(along, (line, row)))))
         dense_tile(along, shrink, half, moves, rows, False)
-        total, largest, column = out[0, start:], out[1, start:], out[2, start:]
-        for line in range(features):
-            for row in range(rows):
-                square = _held(standard[line, row] + np.floor(moves[line, row])) ** 2
-                total[row] += square
-                column[row] = line if square > largest[row] else column[row]
-                largest[row] = square if square > largest[row] else largest[row]
+        for row in range(0, rows, lanes(along)):
+            total = largest = column = splat(along, 0)
+            for line in range(features):
+                value = _held(load(standard, (line, row)) + floor(load(moves, (line, row))))
+                square = value * value
+                total += square
+                column, largest = select(square > largest, line, column), maximum(largest, square)
+            store_first(out, (0, start + row), total, rows - row)
+            store_first(out, (1, start + row), column, rows - row)

@@ -103,6 +103,7 @@ def lift(definition: Definition) -> Any:
 maximum = _lanewise(2, Register.maximum)
 minimum = _lanewise(2, Register.minimum)
 sqrt = _lanewise(1, lambda x: x.intrinsic("sqrt"))
+floor = _lanewise(1, lambda x: x.intrinsic("floor"))
 # a * b + c, fused where the processor can. Its bits differ between machines: for training only.
 fma = _lanewise(3, lambda a, b, c: a.intrinsic("fmuladd", b, c))
 exp = lift(elementary.exp)

@@ -96,9 +96,9 @@ class CompiledGuard:
         faults = np.empty(len(counts), np.int32)
 
         def block(start: int, stop: int) -> NDArray[np.float64]:
-            out, own = np.zeros((3, stop - start)), read_only(counts[start:stop])
+            out, own = np.empty((2, stop - start)), read_only(counts[start:stop])
             kernels.guard_counts(own, ranges, *self._arrays, out, faults[start:stop])
             return out
 
-        total, _, column = np.hstack(map_blocks(block, len(counts), self._rows) or [block(0, 0)])
+        total, column = np.hstack(map_blocks(block, len(counts), self._rows) or [block(0, 0)])
         return total, column, faults
