@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadymax.arithmetic import reference
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arrays import Floats, Reals, read_only
-from steadymax.model.engine import numpy_serves
 from steadymax.model.reasons import WORDS, Reason
 from steadymax.model.schema import Label, Schema
 

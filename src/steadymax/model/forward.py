@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from steadymax.arithmetic import reference
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arrays import Floats, kernel_rows
-from steadymax.model.engine import numpy_serves
 from steadymax.model.schema import Schema
 from steadymax.model.steps import Step, weight_count, widths
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadymax.arithmetic import reference
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arrays import Floats, kernel_rows, read_only
 from steadymax.kernels.threads import map_blocks
-from steadymax.model.engine import numpy_serves
 from steadymax.model.reasons import NO_COLUMN, Reason
 from steadymax.model.records import Record
 from steadymax.model.schema import Schema

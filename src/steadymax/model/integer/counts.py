@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arrays import Floats
 from steadymax.errors import InputError
-from steadymax.model.engine import numpy_serves
 from steadymax.model.records import Record
 from steadymax.model.schema import UNSEEN_CATEGORY, Schema
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arrays import Floats, kernel_rows
 from steadymax.errors import InputError
 from steadymax.model.columns import cells_from
 from steadymax.model.decision import Decision
-from steadymax.model.engine import numpy_serves
 from steadymax.model.forward import with_unanswered
 from steadymax.model.guard import Alarms
 from steadymax.model.integer.counts import WORK_PER_COUNT, Adc, Counts, Encode, Values, counts_from
