@@ -12,6 +12,33 @@ Z = np.random.default_rng(0).normal(0, 2, (40, 5)).astype(np.float32)
 P = scipy.special.softmax(Z, axis=1)
 
 
+def choose_engine(monkeypatch, compiled):
+    for module in "audit", "trace":
+        monkeypatch.setattr(f"steadymax.functional.{module}.numpy_serves", lambda _: not compiled)
+
+
+@pytest.fixture(autouse=True, params=[False, True], ids=["plain", "compiled"])
+def engine(request, monkeypatch):
+    choose_engine(monkeypatch, request.param)
+
+
+@pytest.mark.parametrize("options", [{}, {"shift": False}, {"temperature": 3}], ids=str)
+@pytest.mark.parametrize("shape", [(9, 5), (9, 300)], ids=str)
+def test_each_step_of_a_trace_is_that_of_numpy(shape, options, monkeypatch):
+    z = np.random.default_rng(2).normal(0, 40, shape).astype(np.float32)
+    z[0, 1], z[1, 2:4], z[2, 0], z[3] = nan, inf, -inf, -inf
+    found = smx.trace(z, show=False, **options)
+    choose_engine(monkeypatch, compiled=False)
+    np.testing.assert_equal(vars(found), vars(smx.trace(z, show=False, **options)))
+    np.testing.assert_array_equal(found.maximum, z.max(axis=1))
+
+
+def test_a_long_row_prints_its_highest_logits_with_ties_at_the_lowest_index():
+    z = np.r_[nan, np.zeros(50), np.ones(5)]
+    lines = str(smx.trace(z, show=False)).splitlines()[2:22]
+    assert [int(line.split()[0]) for line in lines] == [*range(1, 16), *range(51, 56)]
+
+
 @pytest.mark.parametrize("options", [{}, {"axis": 0}, {"axis": None, "temperature": 0.7}])
 def test_a_trace_has_the_bits_of_softmax_and_its_steps_lead_there(options):
     steps = smx.trace(Z, **options)
@@ -92,6 +119,15 @@ def test_the_measurements():
     assert [
         report[f"{kind}_count"] for kind in ("nan", "positive_infinity", "negative_infinity")
     ] == [2, 1, 1]
+
+
+def test_the_shifted_range_leaves_out_a_difference_that_overflows():
+    assert smx.audit([1e308, -1e308, 0]).shifted_range == (-1e308, 0)
+
+
+def test_a_masked_class_is_no_underflow():
+    codes = [finding.code for finding in smx.audit([[0, 1, -inf], [0, -inf, -inf]]).findings]
+    assert codes == ["negative_infinity"]
 
 
 def test_shapes_must_agree():

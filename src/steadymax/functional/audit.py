@@ -1,25 +1,32 @@
 """Check logits, and probabilities from any software, for the usual numerical troubles."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadymax.arithmetic import reference
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arithmetic.reference import Array
+from steadymax.arrays import read_only
 from steadymax.errors import InputError
 from steadymax.functional import arguments
 from steadymax.functional.arguments import DOUBLE, HALF, SINGLE, DType
-from steadymax.functional.findings import SEVERITIES, Audit, Finding, Severity, verdict_of
+from steadymax.functional.findings import SEVERITIES, Audit, Finding, verdict_of
+from steadymax.functional.steps import row_softmax
+from steadymax.kernels import audit as loops
 
-# A code, its severity, and which rows it holds in.
-Check: TypeAlias = tuple[str, Severity, Any]
+# The range of the finite numbers, and the counts of NaN, +inf and -inf.
+_Survey: TypeAlias = tuple[float, float, int, int, int]
 
-_HUGE_RANGE = 500
-_NO_SPREAD = 1e-3
-_COARSE_SPACING = 0.01
+_TYPES = {dtype: dtype.name for dtype in (HALF, SINGLE, DOUBLE)}
+# What one number costs in uncompiled loops, counted in NumPy's multiplications.
+_WORK = 2000
+_SAME_LOGIT = 1e-6
+# Neighbouring numbers this far apart are too coarse for logits. It is the power of two above 0.02.
+_COARSE_SPACING = 2**-5
 
 
 def audit(
@@ -35,61 +42,57 @@ def audit(
     type and the number of classes. With more than two dimensions, rows are counted in C order.
     """
     given = {
-        name: np.atleast_1d(arguments.as_numbers(x, name))
-        for name, x in (("z", z), ("p", p))
-        if x is not None
+        name: arguments.as_numbers(x, name) for name, x in (("z", z), ("p", p)) if x is not None
     }
-    shapes = {array.shape for array in given.values()}
+    shapes = {array.shape or (1,) for array in given.values()}
     if len(shapes) != 1 or 0 in next(iter(shapes)):
         raise InputError(
             f"Give z, p or both, with one shape that is not empty; got {list(shapes)}."
         )
     (shape,) = shapes
     (axis,) = arguments.class_axes(arguments.whole_number(axis, "axis"), len(shape))
-    dtype = min((x.dtype if x.dtype in (HALF, SINGLE) else DOUBLE) for x in given.values())
-    rows = {name: _as_rows(array, axis) for name, array in given.items()}
+    types = {name: x.dtype if x.dtype in _TYPES else DOUBLE for name, x in given.items()}
+    dtype = min(types.values())
     if tolerance is None:
-        tolerance = _tolerance(dtype if "p" in given else rows["z"].dtype, shape[axis])
+        tolerance = _tolerance(dtype if "p" in given else max(dtype, SINGLE), shape[axis])
     tolerance = arguments.positive_number(tolerance, "tolerance")
 
+    rows = {name: _as_rows(array, axis) for name, array in given.items()}
+    checks = _Checks(math.prod(shape) // shape[axis], shape[axis], tolerance)
     with np.errstate(all="ignore"):
-        logits = _Logits(rows["z"], given["z"].dtype) if "z" in rows else None
-        probabilities = rows["p"] if "p" in rows else reference.softmax(rows["z"])
-        sum_errors = abs(probabilities.sum(axis=1, dtype=DOUBLE) - 1)
-        checks = [*(logits.checks() if logits else ()), *_rounding_checks(probabilities, logits)]
-        if "p" in given:
-            is_off = bool((sum_errors > tolerance).any())
-            wrong_axis = is_off and _sums_to_one_elsewhere(given["p"], axis, tolerance)
-            checks += _probability_checks(probabilities, logits, sum_errors, tolerance, wrong_axis)
+        if z is None:
+            survey = checks.of_probabilities(rows["p"])
         else:
-            checks.append(("row_sum", "error", sum_errors > tolerance))
-
-    findings = [Finding.in_rows(*check) for check in checks if check[2].any()]
+            survey = checks.of_logits(rows["z"], types["z"], rows.get("p"))
+        findings = [
+            _finding(loops.CODES[check], checks.found[check], given.get("p"), axis, tolerance)
+            for check in np.nonzero(checks.found.any(axis=1))[0].tolist()
+        ]
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    inputs, worst_sum = next(iter(rows.values())), _finite_range(sum_errors)
+    lowest, highest, nans, above, below = survey
     return Audit(
         verdict=verdict_of({finding.severity for finding in findings}),
-        rows=len(inputs),
+        rows=checks.found.shape[1],
         classes=shape[axis],
-        dtype=dtype.name,
-        input_range=_finite_range(inputs),
-        shifted_range=_finite_range(logits.shifted) if logits else None,
-        row_sum_error=worst_sum[1] if worst_sum else None,
+        dtype=_TYPES[dtype],
+        input_range=(float(lowest), float(highest)) if lowest <= highest else None,
+        shifted_range=(float(checks.deepest), 0.0) if checks.deepest <= 0 else None,
+        row_sum_error=float(checks.worst_sum) if checks.worst_sum >= 0 else None,
         tolerance=tolerance,
-        nan_count=int(np.count_nonzero(np.isnan(inputs))),
-        positive_infinity_count=int(np.count_nonzero(inputs == np.inf)),
-        negative_infinity_count=int(np.count_nonzero(inputs == -np.inf)),
+        nan_count=int(nans),
+        positive_infinity_count=int(above),
+        negative_infinity_count=int(below),
         findings=tuple(findings),
     )
 
 
 def _as_rows(array: Array, axis: int) -> Array:
-    rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
-    # NumPy reduces many short rows several times faster when it walks down the columns.
-    order: Any = "F" if len(rows) > rows.shape[1] else "C"
-    return rows.astype(arguments.working_type(array.dtype), order, copy=False)
+    moved = array if axis >= array.ndim - 1 else np.moveaxis(array, axis, -1)
+    rows = np.ascontiguousarray(moved, arguments.working_type(array.dtype))
+    return read_only(rows.reshape(-1, rows.shape[-1]))
 
 
+@lru_cache
 def _tolerance(dtype: DType, classes: int) -> float:
     """Wide enough for a plain running sum. float16 is only a format in which results are kept."""
     limits = np.finfo(dtype)
@@ -98,66 +101,64 @@ def _tolerance(dtype: DType, classes: int) -> float:
     return max(16, 2 * math.sqrt(classes)) * float(limits.eps)
 
 
-def _finite_range(values: Array) -> tuple[float, float] | None:
-    finite = np.isfinite(values)
-    kept = values if finite.all() else values[finite]
-    return (float(kept.min()), float(kept.max())) if kept.size else None
+@cache
+def _limits(dtype: DType) -> tuple[float, float]:
+    """The size from which logits of this type are coarse, and that above which exp overflows."""
+    limits = np.finfo(dtype)
+    return _COARSE_SPACING / float(limits.eps), math.log(limits.max)
 
 
-def _common(flags: Array) -> Severity:
-    """Some troubles are natural in a few rows, and worth a warning only in many."""
-    return "warning" if flags.mean() >= 0.25 else "note"
+@cache
+def _compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
+    from steadymax.kernels.jit import jit
+
+    return jit(loop, _nrt=False)
 
 
-class _Logits:
-    def __init__(self, rows: Array, stored: DType) -> None:
-        self.rows, self.finite = rows, np.isfinite(rows)
-        self._stored: DType = HALF if stored == HALF else rows.dtype
-        peak, self.shifted = reference.shifted_logits(rows.astype(DOUBLE, copy=False))
-        self.peak = peak[:, 0]
-        self.answered = self.peak > -np.inf
-        self.shifted[~self.answered] = np.nan
-        # Rows in which two or more classes really compete.
-        self.contested = np.isfinite(self.peak) & (self.finite.sum(axis=1) > 1)
+class _Checks:
+    """Runs the loops, uncompiled if that saves starting Numba, and gathers what they find."""
 
-    def checks(self) -> Iterator[Check]:
-        rows, peak = self.rows, self.peak
-        yield "nan", "error", np.isnan(peak)
-        yield "all_masked", "error", peak == -np.inf
-        yield "positive_infinity", "warning", (rows == np.inf).any(axis=1)
-        yield "negative_infinity", "note", (rows == -np.inf).any(axis=1) & self.answered
+    def __init__(self, rows: int, classes: int, tolerance: float) -> None:
+        self._is_compiled = not numpy_serves(_WORK * rows * (classes + loops.FACTS))
+        self._tolerance = tolerance
+        self.found = np.zeros((len(loops.CODES), rows), bool)
+        self.deepest = self.worst_sum = math.nan
 
-        spread = peak - rows.min(axis=1, where=self.finite, initial=np.inf)
-        yield "huge_range", "warning", self.contested & (spread > _HUGE_RANGE)
-        flat = self.contested & (spread < _NO_SPREAD)
-        yield "no_spread", _common(flat), flat
-        coarse = np.spacing(abs(peak).astype(self._stored)) > 2 * _COARSE_SPACING
-        yield "large_offset", "warning", self.contested & coarse & (spread <= _HUGE_RANGE)
-        overflow = np.log(float(np.finfo(self._stored).max))
-        yield "naive_overflow", "note", np.isfinite(peak) & (peak > overflow)
+    def _run(self, loop: Callable[..., Any], *operands: Any) -> Any:
+        return (_compiled(loop) if self._is_compiled else loop)(*operands)
 
-        same = len(rows) > 2 and (np.ptp(rows, axis=0) < _NO_SPREAD / 1000).all()
-        yield "identical_rows", "warning", self.contested & ~flat & same
-        normalised = (rows >= 0).all(axis=1) & (abs(rows.sum(axis=1) - 1) < 1e-3)
-        yield "already_probabilities", "warning", self.contested & normalised.all()
+    def of_probabilities(self, p: Array) -> _Survey:
+        facts = np.empty((len(p), loops.FACTS))
+        survey = self._run(loops.survey, p, facts)
+        self.worst_sum = self._run(loops.check_probabilities, p, facts, self._tolerance, self.found)
+        return survey
 
-    def mismatches(self, probabilities: Array, tolerance: float) -> Array:
-        expected = np.exp(self.shifted)
-        expected /= expected.sum(axis=1, keepdims=True)
-        # Sound software that forms exp(z - logsumexp(z)) loses digits as the logits grow.
-        allowance = tolerance * np.clip(abs(self.peak) / 8, 1, 16)
-        expected -= probabilities
-        return np.abs(expected, out=expected).max(axis=1) > allowance
+    def of_logits(self, z: Array, stored: DType, given: Array | None) -> _Survey:
+        p = read_only(row_softmax(z, 1, self._is_compiled)) if given is None else given
+        self.of_probabilities(p)
+        facts, contested = np.empty((len(z), loops.FACTS)), np.empty(len(z), bool)
+        survey = self._run(loops.survey, z, facts)
+        self.deepest = self._run(
+            loops.check_logits, z, facts, *_limits(stored), _are_alike(z), self.found, contested
+        )
+        self._run(loops.excuse_rounding, z, p, contested, self.found)
+        if given is None:
+            self.found[loops.NOT_FINITE] = False  # The logits' own findings name these rows.
+        else:
+            expected = row_softmax(z.astype(DOUBLE, copy=False), 1, self._is_compiled)
+            self._run(loops.check_match, p, expected, facts, self._tolerance, self.found)
+        return survey
 
 
-def _rounding_checks(probabilities: Array, logits: _Logits | None) -> Iterator[Check]:
-    vanished, saturated = probabilities == 0, probabilities.max(axis=1) == 1
-    if logits:
-        vanished &= logits.finite & logits.contested[:, None]
-        saturated &= logits.contested
-    saturated &= probabilities.shape[1] > 1
-    yield "underflow", _common(vanished.any(axis=1)), vanished.any(axis=1)
-    yield "saturation", _common(saturated), saturated
+def _are_alike(z: Array) -> bool:
+    might_be = len(z) > 2 and abs(z[0, 0] - z[-1, 0]) < _SAME_LOGIT
+    return bool(might_be and (np.ptp(z, axis=0) < _SAME_LOGIT).all())
+
+
+def _finding(code: str, flags: Array, p: Array | None, axis: int, tolerance: float) -> Finding:
+    if code == "row_sum" and p is not None and _sums_to_one_elsewhere(p, axis, tolerance):
+        code = "wrong_axis"
+    return Finding.in_rows(code, flags)
 
 
 def _sums_to_one_elsewhere(p: Array, axis: int, tolerance: float) -> bool:
@@ -166,25 +167,5 @@ def _sums_to_one_elsewhere(p: Array, axis: int, tolerance: float) -> bool:
     return any(
         (abs(p.sum(axis=other, dtype=DOUBLE) - 1) <= max(tolerance, 1e-4)).all()
         for other in others
-        if p.size > p.shape[axis]
+        if p.ndim > 1 and p.size > p.shape[axis]
     )
-
-
-def _probability_checks(
-    probabilities: Array,
-    logits: _Logits | None,
-    sum_errors: Array,
-    tolerance: float,
-    wrong_axis: bool,
-) -> Iterator[Check]:
-    yield "not_finite", "error", ~np.isfinite(probabilities).all(axis=1)
-    outside = (probabilities < 0) | (probabilities > 1 + tolerance)
-    yield "out_of_range", "error", (outside & np.isfinite(probabilities)).any(axis=1)
-    unnormalised = np.isfinite(sum_errors) & (sum_errors > tolerance)
-    yield "wrong_axis" if wrong_axis else "row_sum", "error", unnormalised
-    if logits:
-        yield (
-            "mismatch",
-            "error",
-            logits.mismatches(probabilities, tolerance) & (sum_errors <= tolerance),
-        )

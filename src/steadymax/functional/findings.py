@@ -5,8 +5,6 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-import numpy as np
-
 from steadymax.arithmetic.reference import Array
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
@@ -17,6 +15,11 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 # A finding lists this many of its rows.
 ROWS_LISTED = 20
+
+_WARNINGS = {
+    *("positive_infinity", "huge_range", "large_offset"),
+    *("identical_rows", "already_probabilities"),
+}
 
 # For each code: what was seen, its likely cause, and the remedy.
 WORDING = {
@@ -108,6 +111,15 @@ WORDING = {
 }
 
 
+def _severity(code: str, share_of_rows: float) -> Severity:
+    if code in ("underflow", "saturation", "no_spread"):
+        # These are natural in a few rows, and worth a warning only in many.
+        return "warning" if share_of_rows >= 0.25 else "note"
+    if code in ("negative_infinity", "naive_overflow"):
+        return "note"
+    return "warning" if code in _WARNINGS else "error"
+
+
 def verdict_of(severities: Collection[Severity]) -> Verdict:
     return "fail" if "error" in severities else "warn" if "warning" in severities else "pass"
 
@@ -125,9 +137,10 @@ class Finding:
     rows: tuple[int, ...]
 
     @classmethod
-    def in_rows(cls, code: str, severity: Severity, flags: Array) -> "Finding":
+    def in_rows(cls, code: str, flags: Array) -> "Finding":
         seen, cause, remedy = WORDING[code]
-        rows = np.flatnonzero(flags)
+        rows = flags.nonzero()[0]
+        severity = _severity(code, len(rows) / len(flags))
         message = f"{seen}, in {len(rows):,} of {len(flags):,} rows."
         return cls(
             code, severity, message, cause, remedy, len(rows), tuple(rows[:ROWS_LISTED].tolist())

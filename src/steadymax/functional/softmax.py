@@ -147,12 +147,12 @@ def _normalise(
         prepared = layouts.known.get((z.dtype, shape, z.strides, axis)) or layouts.prepare(z, axis)
         if (
             prepared
-            and invalid == "raise"
+            and invalid in ("raise", "nan")
             and (out is None or is_plain_out(out, z, shape, prepared[3]))
         ):
             kernel, geometry, allocate, _ = prepared
             result = allocate() if out is None else out
-            if kernel((z, result, geometry), _NAN, 0):
+            if kernel((z, result, geometry), _NAN, 0) and invalid == "raise":
                 _refuse_marked(result, arguments.class_axes(axis, z.ndim))
             return result
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadymax.arithmetic import elementary, reference
+from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arithmetic.reference import Array
 from steadymax.functional import arguments
 from steadymax.functional.arguments import Axis
+from steadymax.functional.steps import row_exp, row_shift, row_softmax
 
 # The most that is printed. The fields always hold everything.
 _ROWS_SHOWN, _CLASSES_SHOWN = 5, 20
+# What one logit costs in NumPy, counted in multiplications.
+_WORK = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,35 +38,34 @@ class Trace:
 
     def __str__(self) -> str:
         rows = self.maximum.size
-        tables = ["\n".join(self._table(row)) for row in range(min(rows, _ROWS_SHOWN))]
+        steps = self.logits, self.shifted, self.exponentials, self.probabilities
+        moved = [_classes_last(step, self.axes) for step in steps]
+        tables = [
+            "\n".join(self._table(index, [step[index].ravel() for step in moved]))
+            for index in islice(
+                product(*(range(min(n, _ROWS_SHOWN)) for n in self.maximum.shape)), _ROWS_SHOWN
+            )
+        ]
         if rows > _ROWS_SHOWN:
             tables.append(f"... and {rows - _ROWS_SHOWN:,} more rows")
         return "\n\n".join(tables)
 
-    def _table(self, row: int) -> Iterator[str]:
-        index = np.unravel_index(row, self.maximum.shape)
-        last = tuple(range(-len(self.axes), 0))
-        steps = self.logits, self.shifted, self.exponentials, self.probabilities
-        columns = [np.moveaxis(step, self.axes, last)[index].ravel() for step in steps]
-        classes = len(columns[0])
-        # A long row shows its most probable classes.
-        shown = np.sort(np.argsort(-columns[0], kind="stable")[:_CLASSES_SHOWN])
-        cells = [
-            [
-                "class",
-                "logit",
-                "shifted" if self.shift else "unshifted",
-                "exponential",
-                "probability",
-            ]
+    def _table(self, index: tuple[int, ...], columns: list[Array]) -> Iterator[str]:
+        classes, shown = len(columns[0]), _shown(columns[0])
+        shifted = "shifted" if self.shift else "unshifted"
+        titles = "class", "logit", shifted, "exponential", "probability"
+        texts = [
+            [title, *map(str, values)]
+            for title, values in zip(
+                titles, [shown.tolist(), *(column[shown] for column in columns)], strict=True
+            )
         ]
-        cells += [[str(at), *(str(column[at]) for column in columns)] for at in shown]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        line = "  ".join([f"%{max(map(len, column))}s" for column in texts])
 
         name = f"row {', '.join(map(str, index))}: " if index else ""
         temperature = f", temperature {self.temperature:g}" * (self.temperature != 1)
         yield f"{name}maximum {self.maximum[index]!s}{temperature}"
-        yield from ("  ".join(map(str.rjust, line, widths)) for line in cells)
+        yield from map(line.__mod__, zip(*texts, strict=True))
         if classes > len(shown):
             yield f"... and {classes - len(shown):,} classes with lower logits"
         yield f"denominator {self.denominator[index]!s}"
@@ -76,6 +79,23 @@ class Trace:
             yield f"Overflow: exp is infinite above {limit:.2f}. Subtracting the maximum avoids it."
         elif denominator == 0:
             yield "Underflow: every exponential is 0. Subtracting the maximum avoids it."
+
+
+def _classes_last(array: Array, axes: tuple[int, ...]) -> Array:
+    return array.transpose(_order(array.ndim, axes))
+
+
+def _order(ndim: int, axes: tuple[int, ...]) -> list[int]:
+    return [*(axis for axis in range(ndim) if axis not in axes), *axes]
+
+
+def _shown(logits: Array) -> Array:
+    """The classes to print. A long row shows its most probable."""
+    if len(logits) <= _CLASSES_SHOWN:
+        return np.arange(len(logits))
+    losses = -logits
+    (rivals,) = np.nonzero(~(losses > np.partition(losses, _CLASSES_SHOWN)[_CLASSES_SHOWN]))
+    return np.sort(rivals[np.argsort(losses[rivals], kind="stable")[:_CLASSES_SHOWN]])
 
 
 def trace(
@@ -94,25 +114,28 @@ def trace(
     temperature = arguments.positive_number(temperature, "temperature")
     dtype = arguments.working_type(given.dtype)
     axes = arguments.class_axes(axis, given.ndim)
-    last = tuple(range(-len(axes), 0))
-    moved = np.moveaxis(given, axes, last)
+    moved, order = _classes_last(given, axes), _order(given.ndim, axes)
+    back = [order.index(axis) for axis in range(given.ndim)]
     rows = moved.reshape(-1, arguments.class_count(given.shape, axes, "z"))
     rows = rows.astype(arguments.temperature_type(dtype, temperature))
+    compiled = not numpy_serves(_WORK * rows.size)
 
     with np.errstate(all="ignore"):
-        maximum, shifted = reference.shifted_logits(rows, temperature)
+        shifted, maximum = row_shift(rows, temperature, compiled)
         shifted = shifted if shift else rows / temperature
-        exponentials = reference.evaluate(elementary.exp, shifted)
-        denominator = reference.ordered_sum(exponentials)[:, None]
-        probabilities = (
-            reference.softmax(rows, temperature) if shift else exponentials / denominator
-        )
+        exponentials, denominator = row_exp(shifted, compiled)
+        if shift:
+            probabilities = row_softmax(rows, temperature, compiled)
+        else:
+            probabilities = exponentials / denominator[:, None]
 
         def by_class(step: Array) -> Array:
-            return np.moveaxis(step.astype(dtype).reshape(moved.shape), last, axes)
+            return step.astype(dtype, copy=False).reshape(moved.shape).transpose(back)
 
         def by_row(step: Array) -> Array:
-            return step.astype(dtype).reshape(arguments.row_shape(given.shape, axes))[()]
+            return step.astype(dtype, copy=False).reshape(arguments.row_shape(given.shape, axes))[
+                ()
+            ]
 
         steps = Trace(
             by_class(rows),

@@ -155,6 +155,33 @@ def logsumexp(group: Group) -> None:
         at.write(group.arrays["results"], answered.select(result, group.numbers["fill"]))
 
 
+def shifts(group: Group) -> None:
+    """The shifted logits, with each row's peak as its result. NaN spreads over its whole row."""
+
+    def terms(at: Place) -> list[Register]:
+        logits = logits_at(group, at)
+        return [logits, logits.equals(logits).select(logits.like(0), 1)]
+
+    peak, has_nan = group.walk.maxima(2, terms)
+    with group.walk.each_row() as at:
+        at.keep(peak, (at.of_row(has_nan) > 0).select(math.nan, at.of_row(peak)))
+        at.write(group.arrays["results"], at.of_row(peak))
+    group.walk.each(lambda at: group.store(at, shifted_at(group, at, peak)))
+
+
+def exponentials(group: Group) -> None:
+    """exp of any numbers, with each row's sum as its result."""
+
+    def terms(at: Place) -> list[Register]:
+        exponential = apply(elementary.exp, logits_at(group, at))
+        group.store(at, exponential)
+        return [exponential]
+
+    (total,) = group.walk.sums(1, terms)
+    with group.walk.each_row() as at:
+        at.write(group.arrays["results"], at.of_row(total))
+
+
 def mass_term(probability: Register) -> Register:
     return (probability >= 0).select(probability, math.nan)
 
