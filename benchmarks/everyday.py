@@ -25,6 +25,7 @@ SECTIONS = {
     "Estimators' answers": (everyday_models.estimator_answers, (1, 7, 4), (100_000, 33, 9)),
     "Models' answers": (everyday_models.model_answers, (1, 7, 4), (100_000, 33, 9)),
     "Whole jobs": (everyday_models.jobs, (240, 7, 4), (20_000, 33, 9)),
+    "Many columns or classes": (everyday_models.assessments, (5000, 600, 5), (6000, 40, 100)),
 }
 
 

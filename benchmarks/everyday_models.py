@@ -191,6 +191,13 @@ def jobs(folder, rows, columns, classes):
         partial(smx.train, table, label="label", model="linear"),
         partial(plain_train, X, y),
     )
+    yield from assessments(folder, rows, columns, classes)
+    yield from _files(folder, X.to_numpy(np.float32), y, width=rows // 100 + 8)
+
+
+def assessments(_, rows, columns, classes):
+    X, y = made_up(rows, columns, classes)
+    X = as_frame(X)
     pipeline = scaled(LogisticRegression()).fit(X, y)
     model = smx.from_sklearn(pipeline)
     yield (
@@ -222,7 +229,6 @@ def jobs(folder, rows, columns, classes):
         partial(smx.evaluate, model, X, y),
         lambda: (plain_scores(pipeline, X, y), plain_label_errors(pipeline, X, y)),
     )
-    yield from _files(folder, X.to_numpy(np.float32), y, width=rows // 100 + 8)
 
 
 def _files(folder, X, y, width):

@@ -30,12 +30,15 @@ _MASK = 1e30
 def noise_test(model: Model, spread: Floats, table: Rows) -> Noise:
     """Add seeded Gaussian noise to every numeric column, in proportion to its `spread`."""
     labelled = table.labels >= 0
-    rows = sample_to_run(model, table if labelled.all() else table.take(labelled), _MOST_ROWS)
+    table = table if labelled.all() else table.take(labelled)
+    rows = sample_to_run(model, table, _MOST_ROWS, runs=len(_LEVELS))
     draws = np.random.default_rng(0).standard_normal(rows.cells.shape, np.float32)
     levels = []
     for level in _LEVELS:
         with np.errstate(over="ignore"):
-            decision = model.decide(rows.cells + draws * (spread * np.float32(level)))
+            noisy = draws * (spread * np.float32(level))
+            noisy += rows.cells
+        decision = model.decide(noisy)
         right = decision.index == rows.labels
         levels.append(
             NoiseLevel(

@@ -77,8 +77,8 @@ def sample(rows: int, width: int, most: int = _MOST_ROWS) -> NDArray[np.intp]:
     return np.random.default_rng(0).choice(rows, size, replace=False)
 
 
-def sample_to_run(model: Model, rows: Rows, most: int = _MOST_ROWS) -> Rows:
-    """A sample that the model answers in a moment, however large its layers."""
-    affordable = max(_LEAST_ROWS, _MOST_PRODUCTS // weight_count(model.steps))
-    width = model.schema.input_count + len(model.classes)
+def sample_to_run(model: Model, rows: Rows, most: int = _MOST_ROWS, runs: int = 1) -> Rows:
+    """A sample that the model answers `runs` times in a moment, however large its layers."""
+    affordable = max(_LEAST_ROWS, _MOST_PRODUCTS // (runs * weight_count(model.steps)))
+    width = runs * (model.schema.input_count + len(model.classes))
     return rows.take(sample(len(rows), width, min(most, affordable)))
