@@ -115,3 +115,20 @@ def test_a_model_is_immutable_even_after_pickling():
 def test_parts_that_do_not_fit_are_refused(build, message):
     with pytest.raises(smx.InputError, match=message):
         build()
+
+
+def test_a_numeric_schema_equals_one_built_feature_by_feature():
+    features = Feature("a", fill=0.1), Feature("b", fill=-2)
+    schema = Schema.numeric(["a", "b"], [0, 1], [0.1, -2])
+    model = smx.Model(schema, (Dense(np.eye(2), np.zeros(2)),))
+    assert model.logits([[np.nan, np.nan]]).tolist() == [[np.float32(0.1), -2]]
+    assert "features" not in vars(schema)
+    assert pickle.loads(pickle.dumps(schema)) == schema == Schema(features, (0, 1))
+    for names, fills, message in [
+        (["a", "a"], 0, "twice"),
+        (["a", 1], 0, "must be text"),
+        (["a", "b"], [0, 1e39], "cannot fill"),
+        ([], 0, "at least one"),
+    ]:
+        with pytest.raises(smx.InputError, match=message):
+            Schema.numeric(names, [0, 1], fills)

@@ -28,7 +28,7 @@ def cells_from(data: Any, schema: Schema) -> Floats:
     """
     if type(data) is np.ndarray and data.dtype is _FLOAT32 and data.flags.c_contiguous:
         shape = data.shape
-        if len(shape) == 2 and shape[1] == len(schema.features):
+        if len(shape) == 2 and shape[1] == len(schema.names):
             return data
     with np.errstate(over="ignore"):
         if _is_from(data, "pandas", "DataFrame"):
@@ -60,7 +60,7 @@ def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
 
 def _places_in(names: Sequence[str], schema: Schema) -> list[int]:
     """Where the features are: by name, or in order if the columns are only numbered."""
-    is_bare = are_numbered(names) and len(names) == len(schema.features)
+    is_bare = are_numbered(names) and len(names) == len(schema.names)
     if is_bare and not set(schema.names) <= set(names):
         return list(range(len(names)))
     return _places(schema.names, tuple(names))
@@ -104,9 +104,9 @@ def _from_array(data: Any, schema: Schema) -> Floats:
         names = array.dtype.names
         return _by_name(names, lambda at: array[names[at]], schema)
     rows = array if array.ndim > 1 else array.reshape(1, -1)
-    if rows.ndim != 2 or rows.shape[1] != len(schema.features):
+    if rows.ndim != 2 or rows.shape[1] != len(schema.names):
         raise InputError(
-            f"The model takes rows of {len(schema.features)} features, not shape {array.shape}."
+            f"The model takes rows of {len(schema.names)} features, not shape {array.shape}."
         )
     if rows.dtype.kind in _NUMERIC:
         return np.ascontiguousarray(rows, np.float32)

@@ -41,7 +41,7 @@ class Forward:
         """The result for C-ordered float32 cells that fit the schema, and its rows of NaN."""
 
     def __call__(self, cells: Floats, softmax: bool) -> Floats:
-        cells = kernel_rows(cells, len(self._schema.features))
+        cells = kernel_rows(cells, len(self._schema.names))
         return self.answer(cells, softmax)[0]
 
     def _choose(self, cells: Floats, softmax: bool) -> tuple[Floats, int]:

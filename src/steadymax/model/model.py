@@ -48,7 +48,7 @@ class Model(Record, kind="model"):
             raise InputError("A model takes a Schema, steps, a Rule, metrics and a Profile.")
         object.__setattr__(self, "metrics", deepcopy(self.metrics))
         self._check_steps()
-        features, classes = len(self.schema.features), len(self.classes)
+        features, classes = len(self.schema.names), len(self.classes)
         if self.rule is not None:
             if self.rule.steps_hash != self.steps_hash:
                 raise InputError("The rule was fitted on other steps. Calibrate the model again.")

@@ -10,12 +10,12 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from steadymax.arrays import Floats
 from steadymax.errors import InputError
@@ -81,10 +81,29 @@ class Schema(Record, kind="schema"):
         _refuse_repeats(self.class_names, "class")
 
     @classmethod
-    def numeric(cls, features: int | Sequence[str], classes: Iterable[Label]) -> "Schema":
-        """A schema of plain numbers, with the given names or x0, x1 and so on."""
-        names = [f"x{i}" for i in range(features)] if isinstance(features, int) else features
-        return cls(tuple(Feature(name) for name in names), tuple(classes))
+    def numeric(
+        cls, features: int | Sequence[str], classes: Iterable[Label], fills: ArrayLike = 0.0
+    ) -> "Schema":
+        """A schema of plain numbers, with the given names or x0, x1 and so on.
+
+        A `Feature` for each column would take longer than a wide table's whole fit. Prediction
+        reads only names and fills, so the features are made when something else asks for them.
+        """
+        names = numbered_names(features) if isinstance(features, int) else tuple(features)
+        with np.errstate(over="ignore"):
+            values = np.full(len(names), fills, np.float32)
+        if not (names and set(map(type, names)) == {str} and np.isfinite(values).all()):
+            return cls(_numeric_features(names, values), tuple(classes))
+        _refuse_repeats(names, "column name")
+        schema = cls(_numeric_features(names[:1], values[:1]), tuple(classes))
+        del vars(schema)["features"]
+        vars(schema).update(names=names, fills=values, category_counts=np.zeros(len(names), "i4"))
+        return schema
+
+    def __getattr__(self, name: str) -> tuple[Feature, ...]:
+        if name != "features":
+            raise AttributeError(f"'Schema' object has no attribute {name!r}")
+        return vars(self).setdefault(name, _numeric_features(self.names, self.fills))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -113,7 +132,7 @@ class Schema(Record, kind="schema"):
     @cached_property
     def input_features(self) -> NDArray[np.intp]:
         """For each input, the index of the feature that it comes from."""
-        return np.repeat(np.arange(len(self.features)), [item.width for item in self.features])
+        return np.repeat(np.arange(len(self.names)), np.maximum(self.category_counts, 1))
 
     @cached_property
     def input_codes(self) -> NDArray[np.intp]:
@@ -158,6 +177,15 @@ class Schema(Record, kind="schema"):
         """Which cells of category columns are present, and are not one of the column's codes."""
         is_code = (cells >= 0) & (cells < self.category_counts) & (cells == np.floor(cells))
         return (self.category_counts > 0) & ~is_code & ~np.isnan(cells)
+
+
+@lru_cache(maxsize=4)
+def numbered_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{column}" for column in range(count))
+
+
+def _numeric_features(names: Sequence[str], fills: Floats) -> tuple[Feature, ...]:
+    return tuple(map(Feature, names, repeat(()), fills.tolist()))
 
 
 def _refuse_repeats(names: Sequence[str], what: str) -> None:
