@@ -1,5 +1,6 @@
 """The everyday benchmark's calls on models. Each is a name, a peer's name, and the two calls."""
 
+from copy import copy
 from functools import partial
 
 import joblib
@@ -98,6 +99,14 @@ def fitting(_, rows, columns, classes):
         "`PrototypeClassifier.partial_fit`",
         "`NearestCentroid`, these rows alone",
         partial(smx.PrototypeClassifier().partial_fit, X, y),
+        partial(scaled(NearestCentroid()).fit, X, y),
+    )
+    is_new = y == classes - 1
+    known, new = smx.PrototypeClassifier().fit(X[~is_new], y[~is_new]), X[is_new]
+    yield (
+        "`PrototypeClassifier.add_class`",
+        "`NearestCentroid`, all rows again",
+        lambda: copy(known).add_class(classes - 1, new),
         partial(scaled(NearestCentroid()).fit, X, y),
     )
 

@@ -123,3 +123,24 @@ def test_refused_rows_leave_the_model_as_it_was():
             fitted.add_class(label, rows)
     assert fitted.model_ is before
     assert fitted.classes_.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("shrinkage", ["auto", 1e-3, 1e-30, 1])
+@pytest.mark.parametrize("rows", [12, 900])
+def test_copied_and_constant_columns_leave_the_covariance_invertible(rows, shrinkage):
+    labels = np.arange(rows) % 3
+    column = np.random.default_rng(0).normal(size=(rows, 1)) + 20 * labels[:, None]
+    table = np.hstack([np.tile(column, 60), np.ones((rows, 1))])
+    fitted = smx.PrototypeClassifier("covariance", shrinkage=shrinkage).fit(table, labels)
+    assert fitted.score(table, labels) == 1
+
+
+def test_the_kept_rows_are_not_the_callers_own():
+    rows = X.astype(np.float32)
+    fitted = smx.PrototypeClassifier().fit(rows[::2].copy(), Y[::2]).partial_fit(rows, Y)
+    reused = rows[::2].copy()
+    other = smx.PrototypeClassifier().fit(reused, Y[::2])
+    reused[:] = 0
+    np.testing.assert_array_equal(
+        other.partial_fit(rows, Y).predict_proba(X), fitted.predict_proba(X)
+    )

@@ -1,7 +1,8 @@
 """What the scikit-learn estimators share. Every prediction comes from `model_`, bit for bit."""
 
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -23,8 +24,9 @@ from steadymax.estimators.validation import check_columns, encode_labels, encode
 from steadymax.functional.softmax import log_softmax
 from steadymax.functional.softmax import softmax as softmax_rows
 from steadymax.model.columns import cells_from
+from steadymax.model.decision import top_class
 from steadymax.model.model import Model
-from steadymax.model.schema import Feature, Schema
+from steadymax.model.schema import Schema, numbered_names
 from steadymax.model.steps import with_temperature
 from steadymax.training.fit import Fit, TrainingData
 from steadymax.training.scaling import Moments, column_moments, dense_rows
@@ -78,8 +80,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if is_dask(X):
             check_is_fitted(self)
             return map_rows(self.predict, X, self.classes_[:0])
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        best, _ = top_class(self.predict_proba(X))
+        return self.classes_.take(best)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows that are predicted rightly."""
@@ -166,10 +168,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_columns(data.inputs, moments, self._names())
         return moments
 
-    def _names(self) -> list[str]:
+    def _names(self) -> Sequence[str]:
         if hasattr(self, "feature_names_in_"):
             return list(self.feature_names_in_)
-        return [f"x{column}" for column in range(self.n_features_in_)]
+        return numbered_names(self.n_features_in_)
 
     def _seed(self) -> int:
         """A seed from the `random_state` parameter."""
@@ -180,10 +182,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, fit: Fit, classes: NDArray[Any], means: Doubles) -> None:
         """Set the fitted attributes. `model_` will fill a gap with its column's mean."""
-        columns = zip(self._names(), means.tolist(), strict=True)
-        features = tuple(Feature(name, fill=mean) for name, mean in columns)
         steps = with_temperature(fit.steps, fit.temperature)
-        self.model_ = Model(Schema(features, tuple(classes.tolist())), steps)
+        self.model_ = Model(Schema.numeric(self._names(), classes.tolist(), means), steps)
         self.classes_ = classes
         self.history_ = fit.history
         self.temperature_ = fit.temperature
@@ -222,15 +222,16 @@ def _merge_copies(data: TrainingData) -> TrainingData:
     weights = np.ones(len(data.labels)) if data.weights is None else data.weights
     soft = data.soft_labels
     groups: dict[tuple[int, bytes, bytes], list[int]] = {}
+    labels, cells = data.labels.tolist(), dense_rows(data.inputs, slice(None))
     for row in np.flatnonzero(weights).tolist():
-        cells = dense_rows(data.inputs, slice(row, row + 1)).tobytes()
-        key = data.labels[row], cells, b"" if soft is None else soft[row].tobytes()
+        key = labels[row], cells[row].tobytes(), b"" if soft is None else soft[row].tobytes()
         groups.setdefault(key, []).append(row)
     copies = [groups[key] for key in sorted(groups)]
     kept = [rows[0] for rows in copies]
-    merged = np.array([weights[rows].sum() for rows in copies])
+    shares = weights.tolist()
+    merged = np.array([math.fsum(shares[row] for row in rows) for rows in copies])
     return TrainingData(
-        data.inputs[kept],
+        data.inputs[kept] if is_sparse(data.inputs) else cells[kept],
         data.labels[kept],
         data.classes,
         None if (merged == 1).all() else merged,

@@ -1,26 +1,35 @@
 """Classifying by distance to class means, for a few rows a class."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadymax.arithmetic.formats import FLOAT32
 from steadymax.arrays import Doubles, Floats
-from steadymax.functional.loss import cross_entropy
+from steadymax.kernels.blas import one_blas_thread
+from steadymax.kernels.prototypes import gap_moments
 from steadymax.model.steps import Dense, Scale
+from steadymax.training.covariance import Covariance
 from steadymax.training.distances import ClassMeans, Distance
 from steadymax.training.fit import Fit, TrainingData, Validation
 from steadymax.training.summary import Summary, summarise
-from steadymax.uncertainty.calibration import fit_temperature
+from steadymax.uncertainty.calibration import temperature_of
 
 DISTANCES = "euclidean", "cosine", "covariance"
 
 _NEVER = -1e30
 """The logit of a class that has no rows."""
-_EVIDENCE = 2.5
-"""By how many standard errors another distance must beat the usual one."""
+_EVIDENCE, _LEAST_GAIN = 2.5, 0.01
+"""By how many standard errors, and nats besides, another distance must beat the usual one."""
+_FEW_ROWS = 1000
+"""Beyond this many rows, a smaller gain will do."""
+_FEWEST_SCORED, _MOST_SCORED, _SCORED_LOGITS = 128, 640, 1 << 15
+"""One choice and one temperature need only so many rows: fewer, where each has many logits."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +45,15 @@ class _Trial:
     unit: float
     """A first temperature, which the steps include. `temperature` is a factor on top of it."""
     logits: Floats
+    """Scored rows × classes."""
     temperature: float
     losses: Floats
+    loss: float
 
 
 def fit_prototypes(data: TrainingData, **options: Any) -> Fit:
     """Train on an array of any real type. `options` are those of `from_summary`."""
-    return from_summary(summarise(data), **options).fit
+    return from_summary(summarise(data), validate=True, **options).fit
 
 
 def from_summary(
@@ -51,62 +62,96 @@ def from_summary(
     distance: str = "auto",
     shrinkage: float | str = "auto",
     scale: bool = True,
+    validate: bool = False,
 ) -> Prototypes:
-    """Choose the distance and fit the temperature, by leaving out each sampled row in turn."""
-    sample, present = summary.sample, summary.class_weights > 0
-    testable = summary.class_weights[sample.labels] > sample.weights * (1 + 1e-9)
-    labels = sample.labels[testable]
+    """Choose the distance and fit the temperature, by leaving out some rows in turn.
 
-    def attempt(candidate: Distance) -> _Trial:
-        spacing = _spacing(candidate, present)
-        unit = max(2 * candidate.variance, spacing, 1e-20) if len(labels) else spacing or 1.0
-        left_out = candidate.left_out[testable]
-        logits = (left_out.min(axis=1, keepdims=True) - left_out) / unit
-        logits = np.where(present, np.maximum(logits, _NEVER), _NEVER).astype(np.float32)
-        if not len(labels):
-            return _Trial(candidate, unit, logits, 1.0, np.empty(0, np.float32))
-        # A few rows cannot vouch for a vast lead of one prototype over its neighbour.
-        lowest = spacing / unit / (1 + len(labels) / 4)
-        temperature = max(fit_temperature(logits, labels), lowest)
-        losses = cross_entropy(logits / np.float32(temperature), labels, reduction="none")
-        return _Trial(candidate, unit, logits, temperature, losses)
-
-    trials = map(attempt, _candidates(summary, distance, shrinkage, scale))
-    best = usual = next(trials)
-    for trial in trials if len(labels) > 1 else ():
-        gains = usual.losses - trial.losses
-        is_clear = gains.mean() > _EVIDENCE * gains.std(ddof=1) / np.sqrt(len(gains)) + 0.01
-        if is_clear and trial.losses.mean() < best.losses.mean():
-            best = trial
-
-    chosen = best.distance
-    bias = np.where(present, chosen.bias / best.unit, _NEVER)
-    steps = *chosen.front, Dense(chosen.weights.T / best.unit, bias)  # type: ignore[arg-type]
+    With `validate` those are all the sampled rows, and the fit has their logits.
+    """
+    sample = summary.sample
+    enough = min(max(_SCORED_LOGITS // len(summary.class_weights), _FEWEST_SCORED), _MOST_SCORED)
+    step = _plain_scale(summary, scale)
+    # float32 halves the work, and is enough where neither the rows nor the ball leave a flat axis.
+    is_tall = len(sample.labels) >= len(summary.class_weights) + 2 * len(step.gain)
+    is_mild = shrinkage == "auto" or float(shrinkage) >= 1e-3
+    dtype = np.float32 if is_tall and is_mild else np.float64
+    with one_blas_thread():
+        plain = ClassMeans(summary, step, len(sample.labels) if validate else enough, dtype)
+        best = _best(_trials(summary, plain, distance, shrinkage, scale), plain.counts)
+        chosen = best.distance
+        weights = chosen.weights().T / best.unit
+    bias = np.where(plain.absent, _NEVER, chosen.bias / best.unit)
+    steps = *chosen.front, Dense(weights, bias)  # type: ignore[arg-type]
     settings: dict[str, Any] = {"distance": chosen.name, "scale": scale}
     if chosen.shrinkage is not None:
         settings["shrinkage"] = chosen.shrinkage
-    validation = Validation(sample.positions[testable], best.logits) if len(labels) else None
+    validation = None
+    if validate and len(best.logits):
+        validation = Validation(sample.positions[plain.scored], np.ascontiguousarray(best.logits))
     fit = Fit("prototype", steps, settings, validation=validation, temperature=best.temperature)
     in_raw_units = chosen.name == "euclidean" and not scale
-    area = float(_plain_scale(summary, scale).gain.max() or 1) ** -2 if in_raw_units else 1.0
+    area = float(step.gain.max() or 1) ** -2 if in_raw_units else 1.0
     return Prototypes(fit, best.unit * best.temperature * area)
 
 
-def _candidates(
-    summary: Summary, distance: str, shrinkage: float | str, scale: bool
-) -> Iterator[Distance]:
+def _best(trials: Iterator[_Trial], counts: Floats) -> _Trial:
+    """The first, unless another clearly beats it."""
+    best = usual = next(trials)
+    rows = float(counts.sum())
+    if rows < 2:
+        return usual
+    least = _LEAST_GAIN * min(_FEW_ROWS / rows, 1)
+    for trial in trials if usual.loss > least else ():
+        if trial.loss < best.loss:
+            gain = usual.loss - trial.loss
+            variance = counts @ (usual.losses - trial.losses - gain) ** 2 / (rows - 1)
+            if gain > least + _EVIDENCE * math.sqrt(variance / rows):
+                best = trial
+    return best
+
+
+def _trials(
+    summary: Summary, plain: ClassMeans, distance: str, shrinkage: float | str, scale: bool
+) -> Iterator[_Trial]:
     """The usual choice comes first."""
-    plain = ClassMeans(summary, _plain_scale(summary, scale))
+    attempt = partial(_attempt, labels=plain.labels, counts=plain.counts)
     if distance in ("auto", "covariance"):
-        cloud = ClassMeans(summary, _sharpened_scale(summary, plain)) if scale else plain
+        cloud = Covariance(plain, _sharpened_scale(summary, plain) if scale else plain.step)
         # The sampling error of a covariance's eigenvalues grows as √(columns / rows).
-        odds = 1.2 * (cloud.columns / max(cloud.freedom, 1)) ** 0.5
-        options = [float(f"{1 / (1 + 1 / (odds * factor)):.3g}") for factor in (1, 0.1, 0.001, 10)]
-        yield from map(cloud.covariance, options if shrinkage == "auto" else [float(shrinkage)])
+        odds = 1.2 * (plain.columns / max(plain.freedom, 1)) ** 0.5
+
+        def shrunk(factor: float) -> _Trial:
+            return attempt(cloud.distance(float(f"{1 / (1 + 1 / (odds * factor)):.3g}")))
+
+        if shrinkage == "auto":
+            yield (usual := shrunk(1))
+            yield (weaker := shrunk(0.1))
+            yield shrunk(0.001 if weaker.loss < usual.loss else 10)
+        else:
+            yield attempt(cloud.distance(float(shrinkage)))
     if distance in ("auto", "euclidean"):
-        yield plain.euclidean()
+        yield attempt(plain.euclidean())
     if distance in ("auto", "cosine"):
-        yield plain.cosine()
+        yield attempt(plain.cosine())
+
+
+def _attempt(candidate: Distance, labels: NDArray[np.int32], counts: Floats) -> _Trial:
+    spacing, gaps = candidate.spacing, candidate.excess
+    if not len(labels):
+        return _Trial(candidate, spacing or 1.0, gaps.T, 1.0, np.empty(0, np.float32), 0.0)
+    unit = max(2 * candidate.variance, spacing, 1e-20)
+    gaps = gaps.min(axis=0) - gaps
+    gaps /= unit
+    np.maximum(gaps, _NEVER, out=gaps)
+    # A few rows cannot vouch for a vast lead of one prototype over its neighbour.
+    rows = float(counts.sum())
+    lowest = spacing / unit / (1 + rows / 4)
+    normalisers = np.empty(len(labels), np.float32)
+    moments = partial(gap_moments, counts, normalisers)
+    temperature = max(temperature_of(gaps, labels, moments, counts), lowest)
+    moments(gaps, 1 / temperature)
+    losses = normalisers - gaps[labels, np.arange(len(labels))] / temperature
+    return _Trial(candidate, unit, gaps.T, temperature, losses, float(counts @ losses) / rows)
 
 
 def _plain_scale(summary: Summary, scale: bool) -> Scale:
@@ -131,10 +176,3 @@ def _sharpened_scale(summary: Summary, standard: ClassMeans) -> Scale:
     within = np.minimum(standard.variances, 1.5) if standard.freedom else 1
     sharpened = np.clip(gain * 4 / (ranges * (within + 0.3)), FLOAT32.tiny, 1 / FLOAT32.tiny)
     return Scale(standard.step.centre, np.where(gain > 0, sharpened, 0))
-
-
-def _spacing(distance: Distance, present: Any) -> float:
-    """The median squared distance from a prototype to its nearest neighbour."""
-    between = distance.between[present][:, present]
-    np.fill_diagonal(between, np.inf)
-    return float(np.median(between.min(axis=1))) if len(between) > 1 else 0.0

@@ -25,17 +25,23 @@ class Sample:
     def __add__(self, other: "Sample") -> "Sample":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         joined = [np.concatenate(pair) for pair in pairs]
-        kept = _luckiest(joined[0], self.inputs.shape[1])
-        return Sample(*(part[kept] for part in joined))
+        kept = _luckiest(joined[0], _sample_size(self.inputs.shape[1]))
+        if np.array_equal(kept, np.arange(len(joined[0]))):
+            return Sample(*joined)
+        return Sample(*(part.take(kept, axis=0) for part in joined))
 
 
-def _luckiest(positions: Positions, columns: int) -> Positions:
-    """Indices of the positions to keep, in the order of the positions."""
-    size = int(np.clip(3e6 / columns, 1000, 5000))
+def _sample_size(columns: int) -> int:
+    return min(max(3_000_000 // columns, 1000), 5000)
+
+
+def _luckiest(positions: Positions, size: int) -> Positions:
+    """Indices of the `size` positions with the lowest lots, in the order of the positions."""
     if len(positions) <= size:
-        return np.argsort(positions)
-    kept = np.argpartition(mixed(positions), size)[:size]
-    return kept[np.argsort(positions[kept])]
+        return positions.argsort(kind="stable")
+    lots = mixed(positions)
+    (kept,) = np.nonzero(lots < np.partition(lots, size)[size])
+    return kept[positions[kept].argsort(kind="stable")]
 
 
 @dataclass(frozen=True)
@@ -60,17 +66,17 @@ def summarise(data: TrainingData, position: int = 0, moments: Moments | None = N
     """The summary of an array's rows. `position` is the number of rows that came before them."""
     count, columns = data.inputs.shape
     weights = np.ones(count) if data.weights is None else data.weights
+    counted = np.flatnonzero(weights)
+    kept = counted[_luckiest(position + counted, _sample_size(columns))]
+    if len(kept) == count:  # One conversion then serves the sample and the sums.
+        inputs = cells = np.array(data.inputs, np.float32, order="C")
+    else:
+        inputs, cells = data.inputs, dense_rows(data.inputs, kept)
+    sample = Sample(position + kept, cells, data.labels[kept], weights[kept])
     sums, step = np.zeros((data.classes, columns)), max(2**17 // columns, 1)
     for start in range(0, count, step):
         rows = slice(start, start + step)
         labels = data.labels[rows].astype(np.int32)
-        add_class_sums(dense_rows(data.inputs, rows), labels, weights[rows].copy(), sums)
-    counted = np.flatnonzero(weights)
-    kept = counted[_luckiest(position + counted, columns)]
-    sample = Sample(
-        position + kept, dense_rows(data.inputs, kept), data.labels[kept], weights[kept]
-    )
+        add_class_sums(dense_rows(inputs, rows), labels, weights[rows].copy(), sums)
     totals = np.bincount(data.labels, weights, data.classes).astype(np.float64)
-    return Summary(
-        count, moments or column_moments(data.inputs, data.weights), totals, sums, sample
-    )
+    return Summary(count, moments or column_moments(inputs, data.weights), totals, sums, sample)

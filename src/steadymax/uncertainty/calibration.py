@@ -8,9 +8,11 @@ get the plain optimum, and the result always lies between that optimum and 1.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from steadymax.arrays import Indices, Reals
 from steadymax.errors import InputError
@@ -32,25 +34,41 @@ def fit_temperature(z: ArrayLike, y: ArrayLike, *, smooth: bool = True) -> float
     """
     logits = as_scores(z, "z")
     gaps, labels = _gaps(logits, as_labels(y, *logits.shape))
-    if not len(labels):
-        return 1.0
+    return temperature_of(gaps, labels, _moments, smooth=smooth) if len(labels) else 1.0
+
+
+def temperature_of(
+    gaps: Reals,
+    labels: NDArray[np.integer],
+    moments: Callable[[Reals, float], tuple[float, float]],
+    counts: Reals | float = 1.0,
+    *,
+    smooth: bool = True,
+) -> float:
+    """`fit_temperature` without its checks, given what `_gaps` returns and what `_moments` does.
+
+    A row stands for `counts` rows, which `moments` must also reckon with.
+    """
     true_gaps = gaps[labels, np.arange(len(labels))]
-    lost = -float(true_gaps.sum(dtype=np.float64))
-    mean, variance = _moments(gaps, 1.0)
+    lost = -float((true_gaps * counts).sum(dtype=np.float64))
+    at = partial(moments, gaps)
+    mean, variance = at(1.0)
     if mean + lost == 0:
         return 1.0
     if mean + lost < 0:
         offset = max(lost, _typical_margin(gaps, labels) / 2) if smooth else lost
         if mean + offset >= 0:
             return 1.0
-        return 1 / _root(gaps, offset, mean, variance, 1.0, 1 / LOWEST_TEMPERATURE)
+        return 1 / _root(at, offset, mean, variance, 1.0, 1 / LOWEST_TEMPERATURE)
     offset = lost
     if smooth:
         leads = -gaps.mean(axis=0, dtype=np.float64)
-        offset = min(lost, float(leads.sum() - np.median(leads)))
+        total = float((leads * counts).sum())
+        if total - leads.max() < lost:  # Otherwise the median, which is slow, cannot matter.
+            offset = min(lost, total - float(np.median(leads)))
     if mean + offset <= 0:
         return 1.0
-    return 1 / _root(gaps, offset, mean, variance, 1 / HIGHEST_TEMPERATURE, 1.0)
+    return 1 / _root(at, offset, mean, variance, 1 / HIGHEST_TEMPERATURE, 1.0)
 
 
 def _gaps(logits: Reals, labels: Indices) -> tuple[Reals, Indices]:
@@ -67,7 +85,7 @@ def _gaps(logits: Reals, labels: Indices) -> tuple[Reals, Indices]:
     return np.maximum(gaps, _FLOOR, out=gaps), labels
 
 
-def _typical_margin(gaps: Reals, labels: Indices) -> float:
+def _typical_margin(gaps: Reals, labels: NDArray[np.integer]) -> float:
     """The margin at which an unseen error is likely: the √n-th smallest of the n margins."""
     true = labels, np.arange(len(labels))
     true_gaps = gaps[true]
@@ -96,7 +114,12 @@ def _moments(gaps: Reals, sharpness: float) -> tuple[float, float]:
 
 
 def _root(
-    gaps: Reals, offset: float, mean: float, variance: float, low: float, high: float
+    moments: Callable[[float], tuple[float, float]],
+    offset: float,
+    mean: float,
+    variance: float,
+    low: float,
+    high: float,
 ) -> float:
     """The sharpness in [low, high] at which mean + offset = 0, starting from the moments at 1.
 
@@ -110,6 +133,6 @@ def _root(
         if abs(guess - sharpness) <= _TOLERANCE * sharpness:
             return min(max(guess, low), high)
         sharpness = guess if low < guess < high else math.sqrt(low * high)
-        mean, variance = _moments(gaps, sharpness)
+        mean, variance = moments(sharpness)
         low, high = (sharpness, high) if mean + offset < 0 else (low, sharpness)
     return sharpness
