@@ -10,11 +10,12 @@ DEFAULT_CATEGORIES = 1_000
 MAX_NAME_LENGTH = 1_000
 """Characters in a column name, a label or a category."""
 MAX_LINE_BYTES = 4 << 20
-MAX_UNPACKED_BYTES = 2 << 30
-"""A .mat or .npz file is read whole, so it may unpack to no more than this."""
 MAX_WORKBOOK_BYTES = 1 << 30
+"""For an .xlsx file, unpacked."""
+MAX_UNPACKED_BYTES = 2 << 30
+"""For the other files that are read whole: .mat, .npz, .xls, .xlsb and .ods."""
 MAX_SHEET_CELLS = 50_000_000
-"""In the rectangle round a sheet's filled cells."""
+"""In the rectangles from A1 to the last filled cell of each sheet, together."""
 
 
 def check_width(columns: int, origin: str) -> None:
@@ -25,7 +26,7 @@ def check_width(columns: int, origin: str) -> None:
         )
 
 
-def check_unpacked(size: int, origin: str, limit: int = MAX_UNPACKED_BYTES) -> None:
+def check_unpacked(size: float, origin: str, limit: int = MAX_UNPACKED_BYTES) -> None:
     if size > limit:
         raise InputError(
             f"{origin} unpacks to more than the limit of {limit >> 30} GiB. "

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from steadymax.errors import InputError
 from steadymax.model.text import as_text
 from steadymax.tables.limits import check_unpacked
+from steadymax.tables.matlab_size import check_matlab
 from steadymax.tables.table import damaged
-from steadymax.tables.unpacked import check_matlab
 
 Variables = dict[str, Any]
 """Each is a data frame, or a matrix of numbers or of objects. A vector is one column."""

@@ -1,7 +1,5 @@
-"""Excel workbooks, through python-calamine, and which of their sheets holds the table."""
+"""Workbooks, through python-calamine, and which of their sheets holds the table."""
 
-import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 from python_calamine import (
@@ -17,7 +15,7 @@ from steadymax.model.schema import Schema
 from steadymax.tables.grid import Grid, Merge, cell_text, open_grid
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.table import HEAD_ROWS, Table, damaged
-from steadymax.tables.unpacked import check_workbook
+from steadymax.tables.workbook_size import check_workbook
 from steadymax.wording import counted, quoted_list
 
 
@@ -25,14 +23,15 @@ def open_workbook(path: Path, origin: str, options: ReadOptions, schema: Schema 
     sheets: dict[str, Grid] = {}
     merges: dict[str, list[Merge]] = {}
     try:
-        if zipfile.is_zipfile(path):
-            check_workbook(path, origin)
+        check_workbook(path, origin)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             for name in _sheet_names(book, options, origin):
-                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-                sheets[name] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                with suppress(MergedCellsNotSupported):
+                try:
+                    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
                     merges[name] = sheet.merged_cell_ranges
+                except MergedCellsNotSupported:  # In an .ods file.
+                    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                sheets[name] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except (InputError, KeyboardInterrupt):
         raise
     except BaseException as error:  # A panic in the library is not an Exception.

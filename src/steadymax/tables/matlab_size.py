@@ -1,87 +1,25 @@
-"""How much memory a packed file would take, found without loading it.
-
-The libraries load workbooks and MATLAB files whole, and set no limit of their own.
-"""
+"""How much memory a MATLAB file would take: the libraries load it whole, with no limit."""
 
 import io
 import math
-import re
 import struct
-import zipfile
 import zlib
 from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from steadymax.errors import InputError
-from steadymax.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_unpacked
+from steadymax.tables.limits import (
+    check_unpacked,
+)
 
 _CHUNK_BYTES = 1 << 20
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>/]*>""")
-_SHARED_CELL = re.compile(rb"""t=["']s["'][^<>]*>\s*<(?:\w+:)?v>\s*(\d{1,12})""")
-_STRING_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>")
-_CELL_END = re.compile(rb".*</(?:\w+:)?(?:c|si)>", re.DOTALL)
-
 _MATRIX, _COMPRESSED = 14, 15
 _OBJECT_BYTES = 128
 """An element of a cell or struct array becomes an array of its own."""
 _ITEM_BYTES = {1: _OBJECT_BYTES, 2: _OBJECT_BYTES, 3: _OBJECT_BYTES, 4: 4, 5: 0, 6: 8, 7: 4}
 _ITEM_BYTES |= {8: 1, 9: 1, 10: 2, 11: 2, 12: 4, 13: 4, 14: 8, 15: 8}
 """By MATLAB's class number: cell, struct, object, char, sparse, double, single, integers."""
-
-
-def check_workbook(path: Path, origin: str) -> None:
-    """A sheet is loaded as a full rectangle, with a copy of a shared string for each use."""
-    with zipfile.ZipFile(path) as archive:
-        size = sum(entry.file_size for entry in archive.infolist())
-        check_unpacked(size, origin, MAX_WORKBOOK_BYTES)
-        lengths = _string_lengths(archive)
-        for entry in archive.infolist():
-            rows = columns = 0
-            for chunk in _chunks(archive, entry):
-                cells = _FILLED_CELL.findall(chunk)
-                rows = max([rows, *map(int, {row for _, row in cells})])
-                columns = max([columns, *map(_column_number, {letters for letters, _ in cells})])
-                uses = np.array(_SHARED_CELL.findall(chunk), np.int64)
-                size += int(lengths.take(uses, mode="clip").sum())
-                check_unpacked(size, origin, MAX_WORKBOOK_BYTES)
-            if rows * columns > MAX_SHEET_CELLS:
-                raise InputError(
-                    f"A sheet of {origin} reaches row {rows:,} and column {columns:,}, past the "
-                    f"limit of {MAX_SHEET_CELLS:,} cells. Clear any stray cell, or save it as CSV."
-                )
-
-
-def _column_number(letters: bytes) -> int:
-    return int(sum((code - 64) * 26**at for at, code in enumerate(letters.upper()[::-1])))
-
-
-def _string_lengths(archive: zipfile.ZipFile) -> NDArray[np.int64]:
-    ends, start = [np.zeros(1, np.int64)], 0
-    for entry in archive.infolist():
-        if entry.filename.lower().endswith("sharedstrings.xml"):
-            for chunk in _chunks(archive, entry):
-                found = (match.end() for match in _STRING_END.finditer(chunk))
-                ends.append(start + np.fromiter(found, np.int64))
-                start += len(chunk)
-    return np.diff(np.concatenate(ends), append=start).astype(np.int64)
-
-
-def _chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
-    """Cut after a cell or a string, where one ends near enough."""
-    rest = b""
-    with archive.open(entry) as part:
-        while chunk := part.read(_CHUNK_BYTES):
-            chunk = rest + chunk
-            match = _CELL_END.match(chunk, max(0, len(chunk) - 4096))
-            end = match.end() if match else len(chunk)
-            yield chunk[:end]
-            rest = chunk[end:]
-    yield rest
 
 
 def check_matlab(path: Path, origin: str) -> None:
