@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import steadymax as smx
 from steadymax.cli import main
 from steadymax.export.rows import typical_rows
 from tests.export.models import build, with_rule
@@ -86,6 +87,16 @@ def test_damaged_c_fails_and_names_the_line_of_the_table():
     found = json.loads(steadymax("verify m.safetensors rows.csv --code out --json", 1).stdout)
     assert not found["passed"]
     assert found["targets"][0]["checks"]["decide"]["first_mismatch"]["row"] == 7
+
+
+def test_an_edit_that_changes_no_answer_is_reported():
+    model = smx.load("m.safetensors")
+    header = smx.export_c(model, "out")[0]
+    assert [smx.verify_c(model, code=code).edited for code in (None, "out")] == [None, False]
+    header.write_text(header.read_text() + "/* mine */\n")
+    found = smx.verify_c(model, code="out")
+    assert (found.passed, found.edited) == (True, True)
+    assert json.loads(steadymax("verify m.safetensors --code out --json").stdout)["edited"]
 
 
 def test_code_from_another_model_is_refused():

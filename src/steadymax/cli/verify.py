@@ -58,7 +58,7 @@ def command(
 
     Without TABLE the rows are generated, edge cases included. A mismatch gives exit status 1.
     """
-    from steadymax.export.verify.models import Job, is_as_exported
+    from steadymax.export.verify.models import Job
     from steadymax.model.loading import load
 
     chosen = TARGET_NAMES if "all" in targets else tuple(dict.fromkeys(targets)) or (HOST,)
@@ -71,7 +71,7 @@ def command(
             "--audit-log runs no C: leave out --target, --code, --cc and --rows."
         )
 
-    dataset, edited = None, None
+    dataset = None
     if softmax := take_softmax(options, has_model=model_path is not None):
         job = Job.for_softmax(softmax, code)
     else:
@@ -84,13 +84,11 @@ def command(
             say_replay(audit_log, model, dataset, as_json)
             return
         job = Job.for_model(model, None if dataset is None else dataset.cells[:rows], code)
-        if code and isinstance(job.code, Path):
-            edited = not is_as_exported(model, job.code)
-        if edited:
-            note(f"{job.code} or its header was edited, or came from another steadymax version.")
+    if job.edited:
+        note(f"{job.code} or its header was edited, or came from other options or another version.")
     results = [job.run(target, cc) for target in chosen]
     what = str(job.code) if code else "a fresh export"
-    _report(results, what, dataset, as_json, edited)
+    _report(results, what, dataset, as_json)
 
 
 def _read(table: Path, model: "Model", options: dict[str, Any]) -> "Dataset":
@@ -105,14 +103,13 @@ def _report(
     what: str,
     dataset: "Dataset | None",
     as_json: bool,
-    edited: bool | None,
 ) -> None:
     checks = [(result.target, check) for result in results for check in result.checks.values()]
     problems = [
         _problem(target, check, dataset) for target, check in checks if check.first_mismatch
     ]
     if as_json:
-        targets = [_as_json(result, dataset) for result in results]
+        targets, edited = [_as_json(result, dataset) for result in results], results[0].edited
         say_json({"passed": not problems, "code": what, "edited": edited, "targets": targets})
     else:
         header = "Target", "Function", "Identical rows", "Flash (B)", "RAM (B)", "Instructions"

@@ -46,6 +46,8 @@ class Verification:
     compiler: str
     checks: Mapping[str, Check]
     """By function, such as "probabilities" and "decide"."""
+    edited: bool | None = None
+    """Whether the files on disk differ from a fresh export. None if no files were given."""
 
     @property
     def passed(self) -> bool:

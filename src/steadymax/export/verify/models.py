@@ -1,8 +1,9 @@
 """Verify the C of a model, or of a stand-alone softmax."""
 
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -81,14 +82,13 @@ def source_of(model: Model, code: PathLike) -> Path:
     return source
 
 
-def is_as_exported(model: Model, source: Path) -> bool:
-    """Whether the source and its header have a fresh export's text, whatever their line endings.
+def _is_edited(source: Path, fresh: Mapping[str, str]) -> bool:
+    """Whether the source or its header differs from a fresh export in more than its line endings.
 
     Running rows cannot show every edit: a class's name, or a weight that they never use.
     """
-    fresh = c_sources(model, source.stem)
-    return all(
-        path.read_text(encoding="utf-8", errors="replace") == fresh[path.name]
+    return any(
+        path.read_text(encoding="utf-8", errors="replace") != fresh[path.name]
         for path in (source, source.with_suffix(".h"))
     )
 
@@ -100,17 +100,26 @@ class Job:
     entries: Sequence[Entry]
     code: Path | Mapping[str, str]
     """A source on disk, or the text of files that were exported under the name `_NAME`."""
+    edited: bool | None = None
 
     @classmethod
     def for_model(cls, model: Model, cells: Floats | None, code: PathLike | None) -> "Job":
-        source = c_sources(model, _NAME) if code is None else source_of(model, code)
-        return cls(model_entries(model, generated_rows(model) if cells is None else cells), source)
+        source = None if code is None else source_of(model, code)
+        entries = model_entries(model, generated_rows(model) if cells is None else cells)
+        return cls._of(entries, source, partial(c_sources, model))
 
     @classmethod
     def for_softmax(cls, softmax: StandAlone, code: PathLike | None) -> "Job":
-        return cls(
-            softmax.entries(), softmax.c_sources(_NAME) if code is None else find_source(code)
-        )
+        source = None if code is None else find_source(code)
+        return cls._of(softmax.entries(), source, softmax.c_sources)
+
+    @classmethod
+    def _of(
+        cls, entries: list[Entry], source: Path | None, export: Callable[[str], dict[str, str]]
+    ) -> "Job":
+        if source is None:
+            return cls(entries, export(_NAME))
+        return cls(entries, source, _is_edited(source, export(source.stem)))
 
     def run(self, target: str, compiler: str | Sequence[str] | None = None) -> Verification:
         try:
@@ -118,7 +127,9 @@ class Job:
         except ValueError as error:
             raise InputError(f"Cannot read the compiler command {compiler!r}: {error}.") from error
         if isinstance(self.code, Path):
-            return verify_file(self.code, self.entries, target, command)
+            return replace(
+                verify_file(self.code, self.entries, target, command), edited=self.edited
+            )
         return verify_sources(self.code, _NAME, self.entries, target, command)
 
 
@@ -133,7 +144,8 @@ def verify_c(
     """Compile the model's C for `target`, run it, and compare its bits with Python's.
 
     Without `X` the rows are generated, edge cases included. `code` is an exported folder or `.c`
-    file to check in place of a fresh export. `compiler` is a command with all its flags.
+    file to check in place of a fresh export; the result's `edited` says whether its text differs
+    from one. `compiler` is a command with all its flags.
     """
     cells = None if X is None else cells_from(X, model.schema)
     return Job.for_model(model, cells, code).run(target, compiler)
