@@ -154,6 +154,22 @@ def test_only_our_own_files_are_replaced(model, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "place", [{"sheet_name": "mine"}, {"startcol": 12, "startrow": 3}, {"startrow": 304}]
+)
+def test_answers_with_someone_s_notes_are_not_replaced(model, tmp_path, place):
+    for _ in range(2):
+        run("predict", "run", "table.csv", "--out", "answers.xlsx")
+    answers = smx.read_table("answers.xlsx")
+    with pd.ExcelWriter("answers.xlsx", engine="xlsxwriter") as book:
+        answers.to_excel(book, index=False)
+        pd.DataFrame(["Checked by: Li"]).to_excel(book, index=False, header=False, **place)
+    before = contents(tmp_path)
+    result = run("predict", "run", "table.csv", "--out", "answers.xlsx", status=1)
+    assert "did not write it" in result.stderr
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda frame: frame[:0], "no rows"),

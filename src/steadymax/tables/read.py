@@ -120,9 +120,9 @@ def estimated_cells(source: Any) -> int | None:
 
 
 def column_names(path: PathLike) -> list[str] | None:
-    """The header of a table, or None if the file has none or is no table."""
+    """The header of a bare table. None if there is more in the file, such as another sheet."""
     try:
         with open_table(path, ReadOptions()) as (table, _):
-            return list(table.names) if any(table.header) else None
+            return list(table.names) if any(table.header) and not table.notes else None
     except (SteadymaxError, OSError):
         return None
