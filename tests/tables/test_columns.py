@@ -8,7 +8,7 @@ import pytest
 import steadymax as smx
 from steadymax.errors import InputError
 from steadymax.model.columns import cells_from
-from steadymax.model.schema import UNSEEN_CATEGORY, Schema
+from steadymax.model.schema import UNSEEN_CATEGORY, Feature, Schema
 from steadymax.tables.dataset import NO_LABEL, UNKNOWN_LABEL
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read_numbers import read_numbers
@@ -317,3 +317,22 @@ def test_logits_keep_infinity_and_their_precision(tmp_path):
     np.save(tmp_path / "z.npy", CELLS)
     matrix, _, labels, _ = read_numbers(tmp_path / "z.npy", ReadOptions())
     assert (matrix.dtype, matrix.shape, labels) == (np.float32, CELLS.shape, None)
+
+
+@pytest.mark.parametrize(
+    ("classes", "written", "expected"),
+    [
+        (("01", "02", "10"), ["1", "2.0", "10", "3"], [0, 1, 2, UNKNOWN_LABEL]),
+        (("1", "2"), ["01", "002"], [0, 1]),
+        (("0.010", "2.5", "1E3"), ["0.01", "2,5", "1.00E+03"], [0, 1, 2]),
+        (("False", "True"), ["0", "1", "2"], [0, 1, UNKNOWN_LABEL]),
+        (("0", "1"), ["FALSE", "true"], [0, 1]),
+        (("007", "7"), ["007", "7", "07"], [0, 1, UNKNOWN_LABEL]),
+        (("1", "12345678901234567"), ["12345678901234568"], [UNKNOWN_LABEL]),
+    ],
+)
+def test_labels_that_were_saved_again_match_by_value(tmp_path, classes, written, expected):
+    schema = Schema((Feature("x"),), classes, "label")
+    found = predict(labelled(tmp_path, written), schema, labels=True)
+    assert found.labels.tolist() == expected * 4
+    assert (f"no class {written[-1]!r}" in said(found)) == (UNKNOWN_LABEL in expected)

@@ -144,6 +144,57 @@ def test_merged_cells_hold_for_all_their_rows(tmp_path):
     np.testing.assert_array_equal(trained.labels, np.arange(ROWS) // 20)
 
 
+@pytest.mark.parametrize("options", [{}, {"header_row": 3}])
+@pytest.mark.parametrize(
+    ("second", "names"),
+    [(["x", "y"], ["rms", "peak", "x", "y"]), (["rms", "max"], ["A rms", "peak", "B rms", "max"])],
+)
+def test_headings_merged_over_names(tmp_path, second, names, options):
+    def headings(sheet):
+        sheet.merge_range(0, 0, 0, 6, "Rig 4")
+        sheet.merge_range(1, 0, 2, 0, "Sample ID")
+        sheet.write(1, 1, "temp")
+        sheet.merge_range(1, 2, 1, 3, "A")
+        sheet.merge_range(1, 4, 1, 5, "B")
+        sheet.merge_range(1, 6, 2, 6, "fault")
+        sheet.write_row(2, 2, ["rms", "peak", *second])
+        sheet.write_row(3, 1, ["°C", "g", "g", "g", "g"])
+
+    values = np.random.default_rng(0).normal(size=(ROWS, 5)).round(2)
+    body = [[f"S{at}", *row, CLASSES[at % 3]] for at, row in enumerate(values.tolist())]
+    path = write_sheet(tmp_path / "t.xlsx", [[], [], [], [], *body], headings)
+    schema = assert_read(path, values, **options).schema
+    assert (list(schema.names), schema.label) == (["temp", *names], "fault")
+
+
+def test_a_name_merged_over_columns_of_text_loses_no_row(tmp_path):
+    def heading(sheet):
+        sheet.merge_range(0, 0, 0, 1, "place")
+        sheet.write(0, 2, "fault")
+
+    body = [["ab"[at % 2], "cd"[at // 30], CLASSES[at % 3]] for at in range(ROWS)]
+    trained = train(write_sheet(tmp_path / "t.xlsx", [[], *body], heading))
+    assert (len(trained.cells), trained.schema.label) == (ROWS, "fault")
+
+
+@pytest.mark.parametrize("label", ["inner Total", "Summe inner", "inner Average", "Subtotal"])
+def test_subtotals_are_not_classes(tmp_path, label):
+    body = [*BODY[:30], [600.5, 45000.5, 1.5, label], *BODY[30:]]
+    with pytest.raises(InputError, match=r"line 32 of .* looks like a subtotal"):
+        train(save(tmp_path, text(lines(body=body, header=NAMES))))
+
+
+def test_a_class_may_be_named_like_a_subtotal(tmp_path):
+    classes = ("loss", "loss total", "normal")
+    body = table(classes=classes)[1]
+    assert_read(save(tmp_path, text(lines(body=body, header=NAMES))), classes=classes)
+
+
+def test_a_second_header_is_named(tmp_path):
+    with pytest.raises(InputError, match="The header comes again in line 62 "):
+        train(save(tmp_path, text(PLAIN, PLAIN)))
+
+
 @pytest.mark.parametrize("top", [0, 1])
 def test_remarks_beside_a_sheet_s_table(tmp_path, top):
     def remark(sheet):

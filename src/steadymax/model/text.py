@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -36,6 +36,9 @@ _NUMBER = {
 }
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)", re.ASCII)
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]\d\d?", re.ASCII)
+_TRUTHS = {"false": 0.0, "true": 1.0}
+_EXACT_DIGITS = 15
+"""Two longer numbers may be one float."""
 _PADDING = re.compile(r"\A[\s\0\u200b\ufeff]+|(?<![\s\0\u200b\ufeff])[\s\0\u200b\ufeff]+\Z")
 
 
@@ -139,13 +142,13 @@ def likelier_mark(marks: Counter[str], trained: str | None = None) -> str | None
 
 
 class Codebook:
-    """Finds text among a model's classes or categories: as written, else in any letter case."""
+    """Finds text among a model's classes or categories: as written, else by its loosest form."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: code for code, name in enumerate(names)}
         forms = [canonical(name) for name in names]
         self._canonical = _codes_of_unique(forms)
-        self._folded = _codes_of_unique(list(map(folded, forms)))
+        self._loose = _codes_of_unique(list(map(_loosest, forms)))
 
     def code(self, text: str, *, missing: float, unknown: float) -> float:
         if text in self._exact:
@@ -153,7 +156,7 @@ class Codebook:
         form = canonical(text)
         if form in self._canonical:
             return self._canonical[form]
-        return missing if form in NO_TEXT else self._folded.get(folded(form), unknown)
+        return missing if form in NO_TEXT else self._loose.get(_loosest(form), unknown)
 
 
 @lru_cache(maxsize=256)
@@ -161,6 +164,13 @@ def codebook(names: tuple[str, ...]) -> Codebook:
     return Codebook(names)
 
 
-def _codes_of_unique(forms: list[str]) -> dict[str, int]:
+def _loosest(form: str) -> str | float:
+    """What survives typing and saving again: a spreadsheet writes `01` as 1, and MATLAB `True`."""
+    text = folded(form)
+    number = number_from(text, None) if len(text) <= _EXACT_DIGITS else None
+    return number if number is not None and math.isfinite(number) else _TRUTHS.get(text, text)
+
+
+def _codes_of_unique(forms: Sequence[Hashable]) -> dict[Hashable, int]:
     counts = Counter(forms)
     return {form: code for code, form in enumerate(forms) if counts[form] == 1}

@@ -1,6 +1,8 @@
 """The table in a grid of mixed cells: a sheet, or a MATLAB cell array."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from datetime import date, time, timedelta
 from functools import cache
 from itertools import islice
@@ -14,10 +16,18 @@ from steadymax.model.schema import Schema
 from steadymax.model.text import likelier_mark, marks_shown
 from steadymax.tables.arrays import Column, from_numpy, from_texts
 from steadymax.tables.footer import footer_length, footer_note
-from steadymax.tables.layout import Row, cell_kind, find_layout, is_blank, names_expected
+from steadymax.tables.layout import (
+    Row,
+    cell_kind,
+    find_layout,
+    is_blank,
+    names_expected,
+    skipped_above,
+)
 from steadymax.tables.numbers import parse
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.table import HEAD_ROWS, Table, in_memory
+from steadymax.tables.words import is_unit
 from steadymax.wording import counted, quoted_list
 
 Grid = Sequence[list[Any]]
@@ -59,6 +69,13 @@ def open_grid(
     if notes:
         filled = [(n, row) for n, row in filled if any(cell != "" for cell in row[left:right])]
     layout = find_layout(as_rows(filled[:HEAD_ROWS]), options, schema, origin)
+    if layout.header_row and (
+        names_row := _join_headings(grid, merges, layout.header_row, options)
+    ):
+        above = sum(number < names_row for number, _ in filled[:HEAD_ROWS])
+        notes += skipped_above(above)
+        filled, options = filled[above:], replace(options, header_row=names_row)
+        layout = find_layout(as_rows(filled[:HEAD_ROWS]), options, schema, origin)
     body = filled[layout.body :]
     tail = as_rows(body[-HEAD_ROWS:])
 
@@ -122,6 +139,42 @@ def _right_edge(rows: _Numbered, left: int, wanted: Sequence[str]) -> tuple[int,
                 return width, []
             return gap, [f"Skipped the remarks to the right of the table: {quoted_list(cells, 3)}."]
     return width, []
+
+
+def _join_headings(
+    grid: Grid, merges: Sequence[Merge], header_row: int, options: ReadOptions
+) -> int | None:
+    """Make one row of a header whose upper row has headings merged over several names.
+
+    `header_row` may be either of the two. Returns the lower one's number, if the header is such.
+    """
+    for top in (header_row - 2,) if options.header_row else (header_row - 1, header_row - 2):
+        spans = [(first, last) for (a, first), (b, last) in merges if a == b == top < len(grid) - 1]
+        if not spans:
+            continue
+        upper, lower, *body = (list(map(cell_text, row)) for row in grid[top : top + 6])
+        first_of = {
+            at: first for first, last in spans for at in range(len(upper))[first : last + 1]
+        }
+        if _names_numbers(lower, body, first_of):
+            headings, counts = (
+                [upper[first_of.get(at, at)] for at in range(len(upper))],
+                Counter(lower),
+            )
+            grid[top + 1][:] = [
+                heading if name in ("", "-") else f"{heading} {name}" if counts[name] > 1 else name
+                for heading, name in zip(headings, lower, strict=True)
+            ]
+            return top + 2
+    return None
+
+
+def _names_numbers(row: list[str], below: list[list[str]], columns: Collection[int]) -> bool:
+    """Whether, in these columns, the row holds neither data nor units but names for numbers."""
+    names = [row[at] for at in columns]
+    are_names = set(map(cell_kind, names)) == {"t"} and not all(map(is_unit, names))
+    has_numbers = any(cell_kind(cells[at]) == "n" for cells in below for at in columns)
+    return are_names and has_numbers and "n" not in map(cell_kind, row)
 
 
 def _fill_down(grid: Grid, merges: Iterable[Merge]) -> None:

@@ -70,7 +70,7 @@ def find_layout(
     head = _Head(rows, origin)
     at = _header_index(head, options, schema)
     above = head.first_data_row() if at is None else at
-    notes = [f"Skipped {counted(above, 'row')} above the table."] if above else []
+    notes = skipped_above(above)
     if at is None:
         notes.append("The table has no header, so its columns are column_1, column_2 and so on.")
         return Layout([""] * head.body_width(above), above, notes)
@@ -84,6 +84,10 @@ def find_layout(
             notes.append(f"Skipped the headings in row {rows[body].number}.")
             body += 1
     return Layout(head.names(at, body), body, notes, rows[at].number)
+
+
+def skipped_above(rows: int) -> list[str]:
+    return [f"Skipped {counted(rows, 'row')} above the table."] if rows else []
 
 
 def _holds_units(head: "_Head", row: int, schema: Schema | None) -> bool:

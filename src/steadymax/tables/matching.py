@@ -84,15 +84,22 @@ class ModelReader:
         labels = None
         if self.label is not None:
             labels = _coded(batch.columns[self.label], _class_finder(self.schema)).astype(np.int32)
+            if (unknown := labels == UNKNOWN_LABEL).any():
+                at = int(unknown.argmax())
+                name = quoted_list([as_text(batch.columns[self.label][at].as_py())])
+                self._note_first("The model has no class", f"{name} ({batch.where(at)}).")
         if batch.ragged is not None and batch.ragged.any():
             cells[batch.ragged] = np.inf
             place = batch.where(int(batch.ragged.argmax()))
-            if not any("more or fewer cells" in note for note in self.table.notes):
-                self.table.note(
-                    f"Rows with more or fewer cells than columns, as {place}, are unreadable."
-                )
+            self._note_first(
+                "Rows with more or fewer cells", f"than columns, as {place}, are unreadable."
+            )
         rows = batch.rows + batch.offset
         return Dataset(self.schema, cells, rows, labels, notes=tuple(self.table.notes))
+
+    def _note_first(self, opening: str, rest: str) -> None:
+        if not any(note.startswith(opening) for note in self.table.notes):
+            self.table.note(f"{opening} {rest}")
 
     def _fill(self, cells: NDArray[np.float32], column: Column, feature: Feature) -> None:
         if feature.categories:

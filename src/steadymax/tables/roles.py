@@ -11,7 +11,7 @@ from steadymax.tables.limits import MAX_CLASSES
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.table import Table
 from steadymax.tables.vocabulary import Vocabulary
-from steadymax.tables.words import LABEL_NAMES
+from steadymax.tables.words import AVERAGES, LABEL_NAMES, SUBTOTALS, TOTALS
 from steadymax.wording import quoted_list
 
 
@@ -88,6 +88,21 @@ def label_notes(table: Table, roles: Roles) -> list[str]:
             f"Column {quoted_list(others)} is a feature. If it is another label, --drop it."
         )
     return notes
+
+
+def refuse_subtotals(seen: Vocabulary) -> None:
+    """Excel's Subtotal command puts a row named `worn Total` below the rows of class `worn`."""
+    summaries = TOTALS | AVERAGES
+    for text, code in seen.codes.items():
+        (name, _, last), (first, _, rest) = text.rpartition(" "), text.partition(" ")
+        sums_a_class = (name in seen.codes and last.lower() in summaries) or (
+            rest in seen.codes and first.lower() in summaries
+        )
+        if text.lower() in SUBTOTALS or (sums_a_class and seen.counts[code] == 1):
+            raise InputError(
+                f"{quoted_list([text])} ({seen.places[code]}) looks like a subtotal, not a "
+                "sample. Remove the subtotals, or give that class another name."
+            )
 
 
 def why_not_classes(seen: Vocabulary, source: str) -> str | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from steadymax.errors import InputError
 from steadymax.model.precision import Extent
-from steadymax.model.text import as_text, readings
+from steadymax.model.text import as_text, readings, tidy
 from steadymax.tables.arrays import Column
 from steadymax.tables.layout import cell_kind
 from steadymax.tables.limits import DEFAULT_CATEGORIES
@@ -174,6 +174,8 @@ class NumberSurvey:
             if None not in readings(cell):
                 raise ambiguous(cell, f"column {name!r} ({place})")
             others = f", nor are {self.unreadable - 1:,} more" if self.unreadable > 1 else ""
+            if tidy(cell) == name:
+                raise InputError(f"The header comes again in {place}. Keep only the first.")
             if cell_kind(cell) == "n":
                 remedy = "Use one decimal mark throughout, and name it with --decimal"
             elif is_amount(cell.strip()):

@@ -19,7 +19,7 @@ from steadymax.tables.extras import Extras
 from steadymax.tables.limits import MAX_CATEGORIES
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.plan import Findings, Plan
-from steadymax.tables.roles import assign_roles, label_notes, why_not_classes
+from steadymax.tables.roles import assign_roles, label_notes, refuse_subtotals, why_not_classes
 from steadymax.tables.survey import NumberSurvey
 from steadymax.tables.table import Table
 from steadymax.tables.vocabulary import GAP, Vocabulary
@@ -88,6 +88,7 @@ class _Outcome:
             ]
             hint = f" (perhaps {quoted_list(likely, 3)})" if likely else ""
             raise InputError(f"{column} {fault}. Name the classes' column with --label{hint}.")
+        refuse_subtotals(labels)
 
     def _unlabelled_note(self) -> list[str]:
         gaps = self.found.labels.gaps

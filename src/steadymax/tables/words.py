@@ -7,8 +7,9 @@ LABEL_NAMES = ("label", "class", "target")
 """In order of preference."""
 TOTALS = frozenset(
     {"total", "totals", "sum", "grandtotal", "summe", "gesamt", "gesamtergebnis", "somme"}
-    | {"totale", "合计", "总计", "合計", "總計", "итого"}
+    | {"totale", "ergebnis", "汇总", "合计", "总计", "合計", "總計", "итого"}
 )
+SUBTOTALS = frozenset({"subtotal", "sub-total", "zwischensumme", "sous-total", "小计", "小計"})
 AVERAGES = frozenset({"mean", "average", "avg", "mittelwert", "moyenne", "平均", "平均值"})
 STATISTICS = frozenset(
     {"min", "max", "minimum", "maximum", "median", "std", "stddev", "stdev", "sd", "count", "rms"}
