@@ -82,15 +82,18 @@ def check_gradient(
     with np.errstate(all="ignore"):
         numeric = np.subtract(above, loss) / step
     floor = _floor(given, least_size)
-    errors = _errors(given, numeric, np.maximum(abs(given), floor))
+    sizes = np.fmax(abs(given), floor)
+    errors = _errors(given, numeric, sizes)
     confirmed = errors < tolerance
     confirmed[errors.argmax()] = False
 
     # Curvature can hide an error from a forward difference, but not from a central one that moves
     # all the confirmed entries together. Unlike weights keep their errors from cancelling.
-    weights = confirmed * (1 + np.arange(point.size) * _GOLDEN % 1) * (-1) ** np.arange(point.size)
+    places = np.flatnonzero(confirmed)
+    weights = np.zeros(point.size)
+    weights[places] = (-1) ** places * (1 + places * _GOLDEN % 1) * floor / sizes[places]
     rise = moved(slice(None), step * weights) - moved(slice(None), -step * weights)
-    expected = float(given[confirmed] @ weights[confirmed])
+    expected = float(given[places] @ weights[places])
     confirmed &= abs(rise / (2 * step) - expected) <= tolerance * floor
 
     doubted = np.flatnonzero(~confirmed)

@@ -46,7 +46,9 @@ def review_threshold(confidence: ArrayLike, correct: ArrayLike, max_error: float
     sizes = fewest * max(len(scores) / 3 / fewest, 1) ** _SPACING
     starts = accepted.searchsorted(np.minimum(sizes, len(scores)))
     if len(thresholds) > _MOST_TESTS:
-        tested = np.union1d(starts, spread_evenly(len(thresholds), _MOST_TESTS))
+        is_tested = np.zeros(len(thresholds), bool)
+        is_tested[starts] = is_tested[spread_evenly(len(thresholds), _MOST_TESTS)] = True
+        (tested,) = is_tested.nonzero()
         thresholds, accepted, starts = (
             thresholds[tested],
             accepted[tested],
@@ -69,13 +71,15 @@ def review_threshold(confidence: ArrayLike, correct: ArrayLike, max_error: float
 def _deciding_tails(errors: Indices, accepted: Indices, starts: Indices, limit: float) -> Reals:
     """The binomial tails, with 0 or 1 in place of those whose test has a known outcome.
 
-    A threshold that adds no error passes if the one before it did. One whose errors reach the
-    limit has a tail of a half or more.
+    A threshold that adds no error passes if the one before it did. With errors at the limit the
+    tail is a half or more. Far below it, Chernoff's bound exp(-margin² / 2 mean) is enough to pass.
     """
-    hopeless = errors >= limit * accepted
+    mean = limit * accepted
+    margin = mean - errors
+    hopeless = margin <= 0
     is_open = np.empty(len(errors), bool)
     is_open[0], is_open[1:], is_open[starts] = False, errors[1:] > errors[:-1], True
-    is_open &= ~hopeless
+    is_open &= ~hopeless & (margin**2 < -2 * math.log((1 - LEVEL) / _STARTS) * mean)
     tails = hopeless.astype(np.float64)
     tails[is_open] = binomial_tail(errors[is_open], accepted[is_open], limit)
     return tails
