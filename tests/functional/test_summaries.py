@@ -36,6 +36,22 @@ def test_top_k_equals_a_stable_sort(data):
     np.testing.assert_array_equal(found, np.take_along_axis(values, expected, axis), strict=True)
 
 
+@pytest.mark.parametrize("levels", [3, 200, 10**9])
+@pytest.mark.parametrize(("classes", "k"), [(24, 5), (25, 1), (60, 7), (60, 60), (400, 3)])
+def test_rankings_of_long_rows_on_threads_equal_a_stable_sort(classes, k, levels):
+    counts = np.random.default_rng(0).integers(levels, size=(1500, classes))
+    p = (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
+    order = np.argsort(-p, axis=1, kind="stable")
+    places = order.argsort(axis=1)
+    assert (smx.top_k(p, k).indices == order[:, :k]).all()
+    cutoff = np.median(p.max(axis=1))
+    for found, kept in [
+        (smx.keep_top_k(p, k), places < k),
+        (smx.keep_above(p, cutoff), (p > cutoff) | (places == 0)),
+    ]:
+        np.testing.assert_allclose(found, p * kept / (p * kept).sum(axis=1, keepdims=True), 1e-6)
+
+
 def test_top_k_gives_names():
     best = smx.top_k([[0.2, 0.5, 0.3]], 2, classes=["ok", "裂纹", "worn"])
     assert best.classes.tolist() == [["裂纹", "worn"]]

@@ -11,7 +11,7 @@ from steadymax.kernels.probabilities import are_distributions, are_indices, mark
 
 
 def as_labels(y: ArrayLike) -> Array:
-    if type(y) is np.ndarray and y.dtype is INT64:
+    if type(y) is np.ndarray and y.dtype.kind == "i":
         return y
     labels = arguments.as_array(y, "y")
     if labels.dtype.kind in "SUTO" and isinstance(next(labels.flat, ""), str | bytes):
@@ -24,8 +24,10 @@ def as_labels(y: ArrayLike) -> Array:
 
 def checked_indices(labels: Array, classes: int) -> Array:
     """The labels as int64, if each is a whole number from 0 to classes - 1."""
-    if labels.dtype == INT64 and are_indices(labels.ravel(), classes):
-        return labels
+    if labels.dtype.kind != "f":
+        indices = labels if labels.dtype is INT64 else labels.astype(INT64)
+        if are_indices(indices.ravel(), classes):
+            return indices
     wrong = ~((labels >= 0) & (labels < classes))
     if labels.dtype.kind == "f":
         wrong |= labels != np.floor(labels)

@@ -1,7 +1,8 @@
 """The most probable classes, and output forms that keep only those. Ties go to the lowest index."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,13 @@ from steadymax.arithmetic.reference import Array
 from steadymax.errors import InputError
 from steadymax.functional import arguments
 from steadymax.functional.labels import as_matrix, distributions
-from steadymax.kernels.probabilities import keep_rows, rank_rows
+from steadymax.kernels.probabilities import COUNTED, keep_above_cutoff, keep_best, rank_rows
 from steadymax.kernels.threads import map_blocks
 
 _BLOCK_CELLS = 1 << 16
+# A heap beats NumPy's vectorised sort if it keeps less than this share of a row.
+_HEAP_SHARE = 1 / 25
+_NO_ORDERS = np.empty((0, 0), np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,23 +40,33 @@ def _classes_last(p: ArrayLike, axis: int) -> Array:
     return values if axis == values.ndim - 1 else np.moveaxis(values, axis, -1)
 
 
-def _best(rows: Array, k: int, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """The values and the indices of each row's k best. The rows came from an array of `shape`."""
-    if not 1 <= arguments.whole_number(k, "k") <= shape[-1]:
-        raise InputError(f"k must be from 1 to the number of classes, {shape[-1]}; got {k}.")
-    values, indices = np.empty((len(rows), k), rows.dtype), np.empty((len(rows), k), np.intp)
+def _as_given(rows: Array, given: Array, axis: int) -> Array:
+    """Rows of results, laid out like the argument that `_classes_last` turned into `given`."""
+    if given.ndim != 2:
+        rows = rows.reshape(*given.shape[:-1], rows.shape[1])
+    return rows if axis in (-1, given.ndim - 1) else np.moveaxis(rows, -1, axis)
 
-    def block(start: int, stop: int) -> bool:
-        return rank_rows(rows[start:stop], indices[start:stop], values[start:stop])
 
+def _in_blocks(kernel: Callable[..., Any], rows: Array, *results: Array) -> list[Any]:
+    """Run a kernel on rows and the arrays for their results, on threads if there are many."""
     if rows.size <= _BLOCK_CELLS:
-        has_nan = rank_rows(rows, indices, values)
-    else:
-        has_nan = any(map_blocks(block, len(rows), _BLOCK_CELLS // shape[-1] + 1))
-    if has_nan:
-        row = arguments.first_row(np.isnan(rows.max(axis=1)).reshape(shape[:-1]), "p")
-        raise InputError(f"There is no ranking for {row}: it holds NaN. Repair or drop such rows.")
-    return values, indices
+        return [kernel(rows, *results)]
+
+    def block(start: int, stop: int) -> Any:
+        return kernel(*(array[start:stop] for array in (rows, *results)))
+
+    return map_blocks(block, len(rows), _BLOCK_CELLS // rows.shape[1] + 1)
+
+
+def _checked_k(k: int, classes: int) -> int:
+    if not 1 <= (count := arguments.whole_number(k, "k")) <= classes:
+        raise InputError(f"k must be from 1 to the number of classes, {classes}; got {k}.")
+    return count
+
+
+def _rank(rows: Array, indices: Array, values: Array) -> bool:
+    sorts = COUNTED < rows.shape[1] < indices.shape[1] / _HEAP_SHARE
+    return rank_rows(rows, rows.argsort() if sorts else _NO_ORDERS, indices, values)
 
 
 def top_k(p: ArrayLike, k: int, *, classes: ArrayLike | None = None, axis: int = -1) -> TopK:
@@ -60,13 +74,13 @@ def top_k(p: ArrayLike, k: int, *, classes: ArrayLike | None = None, axis: int =
     given = _classes_last(p, axis)
     # float64 would round large whole numbers into ties.
     rows = as_matrix(given, "p", np.dtype(given.dtype.char) if given.dtype.kind in "iu" else None)
-    values, indices = _best(rows, k, given.shape)
-    values = values.astype(given.dtype, copy=False)
-    if rows.shape != given.shape or axis != -1:
-        values, indices = (
-            np.moveaxis(found.reshape(*given.shape[:-1], k), -1, axis)
-            for found in (values, indices)
-        )
+    size = len(rows), _checked_k(k, rows.shape[1])
+    values, indices = np.empty(size, rows.dtype), np.empty(size, np.intp)
+    if any(_in_blocks(_rank, rows, indices, values)):
+        row = arguments.first_row(np.isnan(rows.max(axis=1)).reshape(given.shape[:-1]), "p")
+        raise InputError(f"There is no ranking for {row}: it holds NaN. Repair or drop such rows.")
+    values = _as_given(values.astype(given.dtype, copy=False), given, axis)
+    indices = _as_given(indices, given, axis)
     if classes is None:
         return TopK(values, indices, indices)
     names = arguments.as_array(classes, "classes")
@@ -75,25 +89,30 @@ def top_k(p: ArrayLike, k: int, *, classes: ArrayLike | None = None, axis: int =
     return TopK(values, indices, names[indices])
 
 
-def _kept(p: ArrayLike, k: int, cutoff: float, axis: int) -> Array:
-    given = _classes_last(p, axis)
-    rows = distributions(given, "p")
-    kept = np.empty(rows.shape, rows.dtype)
-    keep_rows(rows, _best(rows, k, given.shape)[1], rows.dtype.type(cutoff), kept)
-    kept = kept.reshape(given.shape)
-    return kept if axis == -1 else np.moveaxis(kept, -1, axis)
-
-
 def keep_top_k(p: ArrayLike, k: int, *, axis: int = -1) -> Array:
     """Each row's k largest probabilities, scaled to sum to 1, and 0 elsewhere.
 
     This is a form of output. It overstates the classes kept, so do not read it as probabilities.
     """
-    return _kept(p, k, np.inf, axis)
+    given = _classes_last(p, axis)
+    rows = distributions(given, "p")
+    kept, k = np.empty(rows.shape, rows.dtype), _checked_k(k, rows.shape[1])
+
+    def keep(block: Array, out: Array) -> None:
+        out[...] = block
+        out.partition(-k)
+        keep_best(block, k, out)
+
+    _in_blocks(keep, rows, kept)
+    return _as_given(kept, given, axis)
 
 
 def keep_above(p: ArrayLike, cutoff: float, *, axis: int = -1) -> Array:
     """Like `keep_top_k`, but keeping the probabilities above `cutoff`, and always the top class."""
     if not 0 <= arguments.real_number(cutoff) <= 1:
         raise InputError(f"cutoff must be a probability from 0 to 1; got {cutoff!r}.")
-    return _kept(p, 1, cutoff, axis)
+    given = _classes_last(p, axis)
+    rows = distributions(given, "p")
+    kept, rounded = np.empty(rows.shape, rows.dtype), rows.dtype.type(cutoff)
+    _in_blocks(lambda block, out: keep_above_cutoff(block, rounded, out), rows, kept)
+    return _as_given(kept, given, axis)

@@ -10,9 +10,13 @@ from steadymax.kernels.jit import inline, jit
 
 _loop = partial(jit, _nrt=False)
 
+# Rows up to this long are ranked by counting.
+COUNTED = 24
 
-@_loop
+
+@partial(_loop, fastmath={"reassoc"})
 def are_distributions(rows: Any) -> bool:
+    """The sums are only compared with a wide tolerance, so they may be added in any order."""
     for at in range(len(rows)):
         mass, is_negative = 0.0, False
         for k in range(rows.shape[1]):
@@ -58,40 +62,102 @@ def _sink(rows: Any, heaps: Any, at: int, size: int, place: int, entry: int) -> 
     heaps[at, place] = entry
 
 
+@inline
+def _rank_by_heap(rows: Any, best: Any, at: int) -> None:
+    k = best.shape[1]
+    for place in range(k - 1, -1, -1):
+        _sink(rows, best, at, k, place, place)
+    worst = rows[at, best[at, 0]]
+    for column in range(k, rows.shape[1]):
+        if rows[at, column] > worst:
+            _sink(rows, best, at, k, np.int64(0), column)
+            worst = rows[at, best[at, 0]]
+    for size in range(k - 1, 0, -1):
+        last, best[at, size] = best[at, size], best[at, 0]
+        _sink(rows, best, at, size, np.int64(0), last)
+
+
+@inline
+def _rank_by_counting(rows: Any, best: Any, at: int) -> None:
+    """A class's place is the number of better ones. In a short row that beats mispredicting."""
+    last = best.shape[1] - 1
+    chosen = 0
+    for column in range(rows.shape[1]):
+        place = 0
+        for other in range(rows.shape[1]):
+            place += _is_worse(rows, at, column, other)
+        best[at, min(place, last)] = column
+        chosen += column * (place == last)
+    best[at, last] = chosen
+
+
+@inline
+def _rank_by_order(rows: Any, orders: Any, best: Any, at: int) -> bool:
+    """Take the end of an ascending order. Return False if a tie may have gone the wrong way."""
+    last, is_strict = rows.shape[1] - 1, True
+    for place in range(best.shape[1]):
+        best[at, place] = orders[at, last - place]
+        if place < last:
+            is_strict &= rows[at, orders[at, last - place - 1]] < rows[at, best[at, place]]
+    return is_strict
+
+
 @_loop
-def rank_rows(rows: Any, best: Any, values: Any) -> bool:
+def rank_rows(rows: Any, orders: Any, best: Any, values: Any) -> bool:
     """Fill `best` with each row's best classes in order, and `values` with theirs. Ties go to the
-    lowest index. Returns whether any row holds NaN."""
-    k, has_nan = best.shape[1], False
+    lowest index. `orders` is empty, or the rows' argsort. Stop with True at a row with NaN."""
     for at in range(len(rows)):
+        has_nan = False
         for column in range(rows.shape[1]):
             has_nan |= rows[at, column] != rows[at, column]
-        for place in range(k - 1, -1, -1):
-            _sink(rows, best, at, k, place, place)
-        for column in range(k, rows.shape[1]):
-            if rows[at, column] > rows[at, best[at, 0]]:
-                _sink(rows, best, at, k, np.int64(0), column)
-        for size in range(k - 1, 0, -1):
-            last, best[at, size] = best[at, size], best[at, 0]
-            _sink(rows, best, at, size, np.int64(0), last)
-        for place in range(k):
+        if has_nan:
+            return True
+        if rows.shape[1] <= COUNTED:
+            _rank_by_counting(rows, best, at)
+        elif not (len(orders) and _rank_by_order(rows, orders, best, at)):
+            _rank_by_heap(rows, best, at)
+        for place in range(best.shape[1]):
             values[at, place] = rows[at, best[at, place]]
-    return has_nan
+    return False
+
+
+@inline
+def _keep(rows: Any, out: Any, at: int, level: float, least: int) -> bool:
+    """Keep the classes above `level`, and the first that equal it until there are `least`. Scale
+    them to sum to 1, and return whether there are any."""
+    mass, ties = 0.0, least
+    for k in range(rows.shape[1]):
+        mass += rows[at, k] * (rows[at, k] > level)
+        ties -= rows[at, k] > level
+    mass += level * max(ties, 0)
+    for k in range(rows.shape[1]):
+        out[at, k] = (rows[at, k] if rows[at, k] > level else 0) / mass
+    for k in range(rows.shape[1]):
+        if ties <= 0:
+            break
+        if rows[at, k] == level:
+            out[at, k], ties = level / mass, ties - 1
+    return mass > 0
 
 
 @_loop
-def keep_rows(rows: Any, best: Any, cutoff: float, out: Any) -> None:
-    """The `best` classes and those above `cutoff`, scaled to sum to 1."""
+def keep_best(rows: Any, k: int, out: Any) -> None:
+    """`out` arrives with each row's k-th best value in its k-th place from the end."""
     for at in range(len(rows)):
-        for k in range(rows.shape[1]):
-            out[at, k] = rows[at, k] if rows[at, k] > cutoff else 0
-        for place in range(best.shape[1]):
-            out[at, best[at, place]] = rows[at, best[at, place]]
-        mass = 0.0
-        for k in range(rows.shape[1]):
-            mass += out[at, k]
-        for k in range(rows.shape[1]):
-            out[at, k] /= mass
+        _keep(rows, out, at, out[at, rows.shape[1] - k], k)
+
+
+@_loop
+def keep_above_cutoff(rows: Any, cutoff: float, out: Any) -> None:
+    """The classes above `cutoff`, or else the first of the best."""
+    for at in range(len(rows)):
+        if not _keep(rows, out, at, cutoff, np.int64(0)):
+            top, peak = 0, rows[at, 0]
+            for k in range(rows.shape[1]):
+                out[at, k] = 0
+                if rows[at, k] > peak:
+                    top, peak = k, rows[at, k]
+            out[at, top] = 1
 
 
 @_loop
