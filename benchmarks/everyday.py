@@ -21,6 +21,7 @@ SECTIONS = {
     "Array functions": (everyday_arrays.functions, (24, 5), (150_000, 17)),
     "Statistics": (everyday_arrays.statistics, (240, 5), (150_000, 17)),
     "Plots": (everyday_plots.plots, (240, 4), (20_000, 9)),
+    "Plots, saved": (everyday_plots.saved_plots, (240, 4), (20_000, 9)),
     "Fitting": (everyday_models.fitting, (240, 7, 4), (20_000, 33, 9)),
     "Estimators' answers": (everyday_models.estimator_answers, (1, 7, 4), (100_000, 33, 9)),
     "Models' answers": (everyday_models.model_answers, (1, 7, 4), (100_000, 33, 9)),

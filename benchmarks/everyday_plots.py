@@ -1,7 +1,11 @@
 """The everyday benchmark's plots. Each is a name, a peer's name, and the two calls.
 
-A call makes a figure and puts the plot on it. Neither side renders the figure.
+A call makes a figure and puts the plot on it. Matplotlib leaves most of the work until the figure is
+rendered, so `saved_plots` also write it as PNG.
 """
+
+import io
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -76,7 +80,16 @@ def drawn(plot, *given):
     return lambda: plot(*given, ax=Figure().subplots())
 
 
-def plots(_, rows, classes):
+def saved(plot, *given):
+    def call():
+        figure = Figure()
+        plot(*given, ax=figure.subplots())
+        figure.savefig(io.BytesIO(), format="png")
+
+    return call
+
+
+def plots(_, rows, classes, drawn=drawn):
     z, p, y = logits_and_labels(rows, classes)
     yield (
         "`plots.confusion_matrix`",
@@ -103,3 +116,6 @@ def plots(_, rows, classes):
     ]:
         ours = getattr(smx.plots, name)
         yield f"`plots.{name}`{remark}", peer, drawn(ours, *given), drawn(plain, *given)
+
+
+saved_plots = partial(plots, drawn=saved)

@@ -31,7 +31,7 @@ CALLS = {
 
 
 def draw(name, *arguments, **options):
-    ax = Figure().subplots()
+    ax = Figure(layout="constrained").subplots()
     assert getattr(smx.plots, name)(*arguments, ax=ax, **options) is ax
     return ax
 
@@ -50,6 +50,7 @@ def test_each_plot_draws_with_no_warning_and_no_change_of_settings(name):
         ax = draw(name, *CALLS[name])
         ax.figure.savefig(io.BytesIO(), format="png", dpi=30)
     assert ax.has_data()
+    assert min(ax.get_position().size) > 0.6
     assert len(ax.figure.axes) == 1
     assert dict(matplotlib.rcParams.copy()) == before
 
@@ -70,6 +71,20 @@ def test_the_bars_are_the_three_largest_probabilities():
     ax = draw("top_classes", [[0.1, 0.6, 0.05, 0.25]], [3], list("abcd"))
     assert [segment[1, 0] for segment in ax.collections[1].get_segments()] == [0.6, 0.25, 0.1]
     assert [text.get_text() for text in ax.texts] == ["60.0%", "b", "25.0%", "d ✓", "10.0%", "a"]
+
+
+def test_the_histograms_count_as_numpy_does():
+    right = P.argmax(axis=1) == Y
+    nats, ordered = -(P * np.log(P)).sum(axis=1), np.sort(Z, axis=1)
+    for ax, groups in [
+        (draw("logit_histogram", Z), [ordered[:, :-1], ordered[:, -1]]),
+        (draw("entropy_histogram", P, Y), [nats[right], nats[~right]]),
+    ]:
+        for bars, group in zip(ax.patches, groups, strict=True):
+            shares, edges, _ = bars.get_data()
+            counts, _ = np.histogram(group.clip(edges[0], edges[-1]), edges)
+            np.testing.assert_allclose(shares, counts / group.size)
+            assert ax.get_ylim()[0] == 0 < shares.max() < ax.get_ylim()[1] < 1
 
 
 def test_the_review_curve_starts_at_the_plain_error():

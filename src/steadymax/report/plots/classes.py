@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
+from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
 from steadymax.arrays import Flags, Indices, Reals
@@ -17,10 +19,12 @@ from steadymax.report.plots.style import (
     INK,
     ORANGE,
     PALE,
+    add_dots,
     axes_or_new,
     labelled,
     literal,
     names_for,
+    round_ticks,
 )
 from steadymax.uncertainty import metrics
 from steadymax.uncertainty.checks import as_labels, as_probabilities
@@ -32,6 +36,7 @@ MOST_BAR_ROWS = 12
 MOST_NAMED = 40
 _MOST_COUNTED = 12
 _MOST_HEAT_CLASSES = 20
+_SHADES = LinearSegmentedColormap.from_list("steadymax", ["#f3f5f8", BLUE])
 
 
 def confusion_matrix(
@@ -95,11 +100,12 @@ def top_classes(
 
     Given labels `y`, the true class is blue and ticked, and a wrong first choice is orange.
     """
-    probabilities, labels, names, row_names = _checked(p, y, classes, rows)
+    probabilities, labels, names = _checked(p, y, classes)
     if len(probabilities) > MOST_BAR_ROWS or k < 1:
         raise InputError(
             f"Bars fit up to {MOST_BAR_ROWS} rows, with k at least 1. Pass a few, such as p[:6]."
         )
+    row_names = names_for(rows, len(probabilities), "rows")
     ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
     values = np.take_along_axis(probabilities, ranked, axis=1)
     ranks = np.arange(ranked.shape[1])
@@ -108,19 +114,29 @@ def top_classes(
     colours = np.select([true, ranks == 0], [BLUE, BLUE if labels is None else ORANGE], GREY)
 
     ax = axes_or_new(ax)
-    ax.hlines(places.ravel(), 0, 1, color=PALE, linewidth=7, capstyle="butt")
-    ax.hlines(places.ravel(), 0, values.ravel(), colours.ravel().tolist(), lw=7, capstyle="butt")
+    _bare(ax)
+    ax.set_xlim(0, 3.3)
+    ax.set_ylim(places.max() + 0.7, -0.7)
+    for lengths, colour in (np.ones(values.size), PALE), (values.ravel(), colours.ravel().tolist()):
+        bars = [[(0, y), (x, y)] for x, y in zip(lengths.tolist(), places.flat, strict=True)]
+        ax.add_collection(LineCollection(bars, colors=colour, lw=7, capstyle="butt"), False)
+    centred: dict[str, Any] = {"verticalalignment": "center", "clip_on": False}
+    as_text, figures = literal(), {"color": GREY, "usetex": False, **centred}
     for place, index, value, ticked in zip(
         places.flat, ranked.flat, values.flat, true.flat, strict=True
     ):
-        ax.text(
-            1.52, place, _rounded(float(value)), ha="right", va="center", color=GREY, usetex=False
-        )
-        ax.text(1.6, place, names[index] + " ✓" * int(ticked), va="center", **literal())
-    ax.set_yticks(places[:, 0], row_names, **literal())
-    ax.set(xlim=(0, 3.3), ylim=(places.max() + 0.7, -0.7), xticks=[], frame_on=False)
-    ax.tick_params(length=0)
+        share, name = _rounded(float(value)), names[index] + " ✓" * int(ticked)
+        ax.add_artist(Text(1.52, place, share, horizontalalignment="right", **figures))
+        ax.add_artist(Text(1.6, place, name, **centred, **as_text))
+    ax.set_yticks(places[:, 0], row_names, **as_text)
+    ax.set_xticks([])
     return ax
+
+
+def _bare(ax: Axes) -> None:
+    """No frame and no tick marks. This costs least before the ticks are made."""
+    ax.set_frame_on(False)
+    ax.tick_params(length=0)
 
 
 def _rounded(probability: float) -> str:
@@ -141,32 +157,39 @@ def probability_heatmap(
 
     Of more than 20 classes, it shows the 20 that matter most to these rows.
     """
-    probabilities, labels, names, row_names = _checked(p, y, classes, rows)
-    kept = heat_classes(probabilities, labels)
-    shades = LinearSegmentedColormap.from_list("steadymax", ["#f3f5f8", BLUE])
+    probabilities, labels, names = _checked(p, y, classes)
+    count, kept = len(probabilities), heat_classes(probabilities, labels)
+    row_names = None if rows is None else names_for(rows, count, "rows")
+    cells = probabilities.T[kept]
     ax = axes_or_new(ax)
-    count = len(probabilities)
+    _bare(ax)
     if count > MOST_NAMED:
-        ax.imshow(probabilities[:, kept].T, shades, vmin=0, vmax=1, aspect="auto")
+        ax.imshow(cells, _SHADES, vmin=0, vmax=1, aspect="auto")
     else:
         across, down = np.arange(count + 1) - 0.5, np.arange(len(kept) + 1) - 0.5
-        cells = probabilities[:, kept].T
-        ax.pcolormesh(across, down, cells, cmap=shades, vmin=0, vmax=1, edgecolors="white", lw=0.8)
+        ax.set_xlim(across[0], across[-1])
         ax.set_ylim(down[-1], down[0])
+        corners = np.stack(np.meshgrid(across, down), axis=-1)
+        mesh = QuadMesh(corners, array=cells, cmap=_SHADES, clim=(0, 1), edgecolors="white", lw=0.8)
+        ax.add_collection(mesh, autolim=False)
         if labels is not None:
             line, column = np.nonzero(kept[:, None] == labels)
-            ax.scatter(column, line, 22, INK, edgecolors="white", linewidths=0.9)
-    ticks = range(0, count, math.ceil(count / 16))
-    shown = [row_names[tick] for tick in ticks]
-    ax.set_xticks(ticks, shown, **_turned(max(map(width, shown)) > 2), **literal())
+            add_dots(ax, column, line, 22, INK, linewidths=0.9)
+    if row_names is None:
+        ax.xaxis.set_major_locator(round_ticks(8, integer=True, min_n_ticks=1))
+    else:
+        ticks = range(0, count, math.ceil(count / 16))
+        shown = [row_names[tick] for tick in ticks]
+        ax.set_xticks(ticks, shown, **_turned(max(map(width, shown)) > 2), **literal())
     ax.set_yticks(range(len(kept)), [names[index] for index in kept], **literal())
-    ax.set(xlabel="Row", frame_on=False)
-    ax.tick_params(length=0)
+    ax.set_xlabel("Row")
     return ax
 
 
 def heat_classes(probabilities: Reals, labels: Indices | None) -> Indices:
     """The classes of a heat map, in order: the rows' own labels, then the most probable."""
+    if probabilities.shape[1] <= _MOST_HEAT_CLASSES:
+        return np.arange(probabilities.shape[1])
     interest = probabilities.max(axis=0)
     if labels is not None:
         interest[np.unique(labels)] += 1
@@ -174,9 +197,8 @@ def heat_classes(probabilities: Reals, labels: Indices | None) -> Indices:
 
 
 def _checked(
-    p: ArrayLike, y: ArrayLike | None, classes: Names, rows: Names
-) -> tuple[Reals, Indices | None, list[str], list[str]]:
+    p: ArrayLike, y: ArrayLike | None, classes: Names
+) -> tuple[Reals, Indices | None, list[str]]:
     probabilities = as_probabilities(p)
     labels = None if y is None else as_labels(y, *probabilities.shape)
-    names = names_for(classes, probabilities.shape[1], "classes")
-    return probabilities, labels, names, names_for(rows, len(probabilities), "rows")
+    return probabilities, labels, names_for(classes, probabilities.shape[1], "classes")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedFormatter, FixedLocator
 from numpy.typing import ArrayLike
 
 from steadymax.errors import InputError
@@ -13,10 +13,13 @@ from steadymax.report.plots.style import (
     GREY,
     INK,
     ORANGE,
+    add_dots,
+    add_line,
     axes_or_new,
     finish,
     labelled,
     percent_tick,
+    round_ticks,
     show_percent,
 )
 from steadymax.uncertainty import metrics
@@ -35,10 +38,11 @@ def loss_curves(
     ):
         if len(values):
             marker = "." if len(values) < 20 else ""
-            ax.plot(np.arange(1, len(values) + 1), values, marker=marker, color=colour, label=name)
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+            add_line(ax, np.arange(1, len(values) + 1), values, colour, marker=marker, label=name)
+    ax.xaxis.set_major_locator(round_ticks(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_locator(round_ticks(5))
+    ax.set_ylim(0, 1.1 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1)
+    ax.autoscale(axis="x")
     return finish(ax, "Iteration or epoch", "Loss")
 
 
@@ -52,12 +56,14 @@ def draw_reliability(bins: Sequence[ReliabilityBin], ax: Axes) -> Axes:
     confidence, accuracy, rows = np.array(
         [(entry["confidence"], entry["accuracy"], entry["rows"]) for entry in bins]
     ).T
-    ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=0.8, label="ideal")
-    ax.vlines(confidence, confidence, accuracy, color=BLUE, linewidth=0.8, alpha=0.5)
-    areas = 14 + 130 * rows / rows.max()
-    ax.scatter(confidence, accuracy, areas, BLUE, edgecolors="white", clip_on=False, zorder=3)
-    ax.plot([], [], "o", color=BLUE, markersize=5, label="measured (larger: more rows)")
-    ax.set(xlim=(0, 1.02), ylim=(0, 1.04))
+    ax.set_xlim(0, 1.02)
+    ax.set_ylim(0, 1.04)
+    add_line(ax, [0, 1], [0, 1], GREY, linestyle="--", linewidth=0.8, label="ideal")
+    gaps = np.column_stack([confidence, accuracy, np.full(len(rows), np.nan)])
+    add_line(ax, confidence.repeat(3), gaps.ravel(), BLUE, linewidth=0.8, alpha=0.5)
+    add_dots(ax, confidence, accuracy, 14 + 130 * rows / rows.max(), BLUE, clip_on=False)
+    measured = "measured (larger: more rows)"
+    add_line(ax, [], [], BLUE, marker="o", linestyle="", markersize=5, label=measured)
     show_percent(ax.xaxis, ax.yaxis)
     return finish(ax, "Confidence", "Accuracy")
 
@@ -77,13 +83,15 @@ def draw_review(
 ) -> Axes:
     """The curve, with a rule's own share reviewed, error and bound marked on it."""
     shares, errors = ([point[key] for point in points] for key in ("reviewed", "error"))
-    ax.plot(shares, errors, color=BLUE, clip_on=False, label="any threshold")
+    ax.set_xlim(-0.02, 1)
+    ax.set_ylim(0, 1.1 * (max(0, *errors, error or 0, bound or 0) or 0.05))
+    add_line(ax, shares, errors, BLUE, clip_on=False, label="any threshold")
     if reviewed is not None and error is not None:
-        ax.plot(reviewed, error, "o", color=INK, clip_on=False, zorder=4, label="this model")
+        alone = {"linestyle": "", "clip_on": False}
+        add_line(ax, reviewed, error, INK, marker="o", **alone, zorder=4, label="this model")
         if bound is not None:
             ax.vlines(reviewed, error, bound, color=ORANGE, clip_on=False, zorder=3)
-            ax.plot(reviewed, bound, "v", color=ORANGE, clip_on=False, zorder=3, label="its bound")
-    ax.set(xlim=(-0.02, 1), ylim=(0, 1.1 * (max(0, *errors, error or 0, bound or 0) or 0.05)))
+            add_line(ax, reviewed, bound, ORANGE, marker="v", **alone, zorder=3, label="its bound")
     show_percent(ax.xaxis, ax.yaxis)
     return finish(ax, "Share of rows reviewed", "Error among accepted rows")
 
@@ -112,9 +120,12 @@ def noise_curve(
     if any(len(values) != len(levels) for values, _, _ in series):
         raise InputError(f"Give one share for each of the {len(levels)} levels of noise.")
     ax = axes_or_new(ax)
-    for values, name, colour in series:
-        ax.plot(values, marker=".", color=colour, label=name, clip_on=False, zorder=3)
-    ax.set_xticks(range(len(levels)), map(percent_tick, levels.tolist()))
     ax.set_ylim(0, 1.04)
+    places = range(len(levels))
+    for values, name, colour in series:
+        add_line(ax, places, values, colour, marker=".", label=name, clip_on=False, zorder=3)
+    ax.autoscale(axis="x")
+    ax.xaxis.set_major_locator(FixedLocator(places))
+    ax.xaxis.set_major_formatter(FixedFormatter([percent_tick(level) for level in levels]))
     show_percent(ax.yaxis)
     return finish(ax, "Noise, as a share of the spread", "Share of rows")

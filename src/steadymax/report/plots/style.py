@@ -5,10 +5,15 @@ from functools import cache
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import PathCollection
 from matplotlib.font_manager import fontManager
+from matplotlib.lines import Line2D
+from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.transforms import IdentityTransform
 from numpy.typing import ArrayLike
 
 from steadymax.arrays import Indices, Reals
@@ -24,6 +29,11 @@ GREY = "#5d6875"
 PALE = "#e4e8ed"
 
 NAME_ROOM = 22
+
+_LEGEND: dict[str, Any] = {
+    **{"loc": "lower left", "bbox_to_anchor": (-0.02, 1), "ncols": 3, "frameon": False},
+    **{"borderpad": 0, "columnspacing": 1.0, "handlelength": 1.3, "handletextpad": 0.5},
+}
 
 _CJK_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "Source Han Sans SC"),
@@ -63,22 +73,51 @@ def labelled(p: ArrayLike, y: ArrayLike) -> tuple[Reals, Indices]:
     return probabilities, as_labels(y, *probabilities.shape)
 
 
+def add_line(ax: Axes, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
+    """As `ax.plot`, but cheaper. It leaves the limits to the caller."""
+    ax.add_line(Line2D(np.atleast_1d(x), np.atleast_1d(y), color=colour, **style))
+
+
+def add_dots(
+    ax: Axes, x: ArrayLike, y: ArrayLike, areas: ArrayLike, colour: str, **style: Any
+) -> None:
+    """As `ax.scatter` with white edges, but cheaper. It leaves the limits to the caller."""
+    dots = PathCollection(
+        [Path.circle(radius=0.5)],
+        np.atleast_1d(areas),
+        offsets=np.column_stack([x, y]),
+        offset_transform=ax.transData,
+        transform=IdentityTransform(),
+        facecolors=colour,
+        edgecolors="white",
+        zorder=3,
+        **style,
+    )
+    ax.add_collection(dots, autolim=False)
+
+
+def round_ticks(most: int = 6, **options: Any) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10], **options)
+
+
 def percent_tick(share: float, position: int | None = None) -> str:
     return f"{share * 100:.4g}" + (r"\%" if matplotlib.rcParams["text.usetex"] else "%")
 
 
 def show_percent(*axes: Axis) -> None:
     for axis in axes:
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(round_ticks())
         axis.set_major_formatter(FuncFormatter(percent_tick))
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
     """Label the axes, and put the legend above them, where it hides nothing."""
-    ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
+    ax.set_xlabel(xlabel)
+    ax.set_ylabel(ylabel)
+    ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color=PALE, linewidth=0.6)
-    if ax.get_legend_handles_labels()[0]:
-        spacing = {"borderpad": 0, "columnspacing": 1.0, "handlelength": 1.3, "handletextpad": 0.5}
-        ax.legend(loc="lower left", bbox_to_anchor=(-0.02, 1), ncols=3, frameon=False, **spacing)
+    handles, labels = ax.get_legend_handles_labels()
+    if handles:
+        ax.legend(handles, labels, **_LEGEND)
     return ax
