@@ -14,7 +14,7 @@ from steadymax.model.reasons import Reason
 from steadymax.model.schema import Schema
 from steadymax.model.steps import Clip, Dense, Scale
 from steadymax.quantize.quantize import quantize
-from steadymax.uncertainty.guard import fit_guard
+from steadymax.uncertainty.guard.fit import fit_guard
 from tests.export.models import MIXED, build
 
 

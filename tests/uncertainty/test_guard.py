@@ -7,8 +7,8 @@ from sklearn.datasets import load_digits
 
 from steadymax import Reason
 from steadymax.model.schema import Feature, Schema
-from steadymax.uncertainty.cloud import condensed, fit_cloud
-from steadymax.uncertainty.guard import fit_guard
+from steadymax.uncertainty.guard.cloud import condensed, fit_cloud
+from steadymax.uncertainty.guard.fit import fit_guard
 
 
 def correlated(rows, columns, seed=0):

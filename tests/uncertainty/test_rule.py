@@ -6,7 +6,7 @@ from scipy import stats
 
 from steadymax import InputError, Model
 from steadymax.model.rule import Rule
-from steadymax.uncertainty.guard import fit_guard
+from steadymax.uncertainty.guard.fit import fit_guard
 from steadymax.uncertainty.measure import RuleSums
 from steadymax.uncertainty.review import aimed_threshold
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit

@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 import pytest
 
-from steadymax.uncertainty.guard import fit_guard
+from steadymax.uncertainty.guard.fit import fit_guard
 from steadymax.uncertainty.measure import RuleSums
 from steadymax.uncertainty.metrics import calibration_report, score
 from steadymax.uncertainty.rows import AnsweredRows

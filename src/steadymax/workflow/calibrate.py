@@ -11,7 +11,7 @@ from steadymax.model.steps import kind_of
 from steadymax.training.choice import Choice
 from steadymax.training.fit import Fit, Validation
 from steadymax.uncertainty.calibration import fit_temperature
-from steadymax.uncertainty.guard import fit_guard
+from steadymax.uncertainty.guard.fit import fit_guard
 from steadymax.workflow.assess import Draft, Outcome, assess
 from steadymax.workflow.labelled import read_labelled
 from steadymax.workflow.options import training_options

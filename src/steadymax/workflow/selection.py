@@ -15,7 +15,7 @@ from steadymax.training.choice import Choice, choose, name_of
 from steadymax.training.fit import Fit, TrainingData
 from steadymax.training.kinds import fit_kind, with_every_fold
 from steadymax.training.weights import ClassWeight, checked_weights, class_factors
-from steadymax.uncertainty.guard import RANK, fit_guard
+from steadymax.uncertainty.guard.fit import RANK, fit_guard
 from steadymax.workflow.assess import Draft
 from steadymax.workflow.budget import Budget
 from steadymax.workflow.options import TrainOptions

@@ -1,0 +1,1 @@
+"""Fitting the guard, which sends strange rows to review."""

@@ -1,0 +1,55 @@
+"""The training cloud, and the distance from it that left-out rows rarely exceed."""
+
+import math
+
+import numpy as np
+
+from steadymax.arrays import Doubles
+from steadymax.uncertainty.guard.cloud import Cloud, centred, condensed, fit_cloud
+from steadymax.uncertainty.guard.sample import Sample, median
+
+FAR_SHARE = 0.007
+"""The share of clean rows that the distance is meant to flag."""
+
+
+def cloud_and_limit(
+    sample: Sample, values: Doubles, least_spread: Doubles, rank: int
+) -> tuple[Cloud, float]:
+    count = values.shape[1]
+    weights = _fair_weights(sample, values, least_spread, rank)
+    parts = [
+        condensed(values[:, rows], weights[rows])
+        for rows in (*sample.folds, slice(sample.size, None))
+    ]
+    whole = np.hstack(parts)
+    # A column may vary in one group only; that group must not set a limit that passes anything.
+    fold_spread = np.maximum(least_spread, np.linalg.norm(centred(whole)[1], axis=1) / 2)
+    left_out = np.empty(sample.size)
+    for at, fold in enumerate(sample.folds):
+        others = fit_cloud(np.hstack(parts[:at] + parts[at + 1 :]), count, fold_spread, rank)
+        left_out[fold] = others.distances(values[:, fold])
+    # With too few rows to see that far into the tail, the limit lies beyond the farthest.
+    position = math.ceil((1 - FAR_SHARE) * (sample.size + 1))
+    beyond = max(1 / (FAR_SHARE * sample.size), 1) ** 0.25
+    limit = np.sort(left_out)[min(position, sample.size) - 1] * beyond
+    return fit_cloud(whole, count, least_spread, rank), float(limit)
+
+
+def _fair_weights(sample: Sample, values: Doubles, least_spread: Doubles, rank: int) -> Doubles:
+    """A rare class may be far from the rest, yet it is no fault: it gains weight until the cloud
+    covers it. Single far rows lose weight, so that they cannot inflate it."""
+    count = values.shape[1]
+    weights, class_weights = np.ones(count), np.ones(count)
+    for _ in range(2):
+        cloud = fit_cloud(condensed(values, weights), count, least_spread, rank)
+        distances = cloud.distances(values)
+        usual, far = np.quantile(np.sort(distances[: sample.size]), [0.9, 0.98]) + 1e-9
+        cut = np.full(count, far)
+        for own in sample.class_rows:
+            typical = float(median(distances[own]))
+            cut[own] = max(far, 2 * typical)
+            if typical > far and len(own) >= 3:
+                most = max(count / len(sample.class_rows) / len(own), 1)
+                class_weights[own] = np.minimum(class_weights[own] * 2 * typical / usual, most)
+        weights = class_weights * (cut / np.maximum(distances, cut)) ** 2
+    return weights

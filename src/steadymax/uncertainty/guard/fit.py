@@ -1,0 +1,71 @@
+"""Fitting the guard: a range for each column, and a limit on the distance from the training cloud.
+
+Both are sized by cross-validation, so that they flag a set share of new clean rows whatever the
+number of columns or the shape of their tails.
+"""
+
+import math
+
+import numpy as np
+
+from steadymax.arrays import Floats, Indices
+from steadymax.kernels.blas import one_blas_thread
+from steadymax.model.guard import Guard
+from steadymax.model.schema import Schema
+from steadymax.uncertainty.columnwise import flag_counts, ranges
+from steadymax.uncertainty.guard.distance import cloud_and_limit
+from steadymax.uncertainty.guard.ranges import margins, without_glitches
+from steadymax.uncertainty.guard.sample import draw_sample
+
+RANK = 16
+
+_FEWEST_ROWS_FOR_DISTANCE = 8
+_LEAST_SPAN = 1e-32
+"""Below this a column's gain could overflow, so its range alone guards it."""
+_HUGE = float(np.finfo(np.float32).max)
+
+
+def fit_guard(
+    schema: Schema,
+    cells: Floats,
+    labels: Indices,
+    *,
+    units: Indices | None = None,
+    seed: int = 0,
+    rank: int = RANK,
+) -> Guard:
+    """The guard for these training rows, whose cells are finite or missing.
+
+    It costs the device 2 × features × `rank` multiplications and constants.
+    """
+    sample = draw_sample(schema, cells, labels, units, np.random.default_rng(seed))
+    lowest, highest, has_gaps = ranges(cells)
+    fills = np.where(has_gaps, schema.fills, np.nan).astype(np.float64)
+    low, high = without_glitches(sample, np.fmin(lowest, fills), np.fmax(highest, fills))
+    numeric = schema.category_counts == 0
+    middle = sample.ordered[:, sample.size // 2, None]
+    is_sparse = flag_counts(sample.ordered == middle) >= 0.95 * sample.size
+    margin = margins(sample, low, high, numeric, is_sparse, len(cells))
+
+    live = numeric & (high - low > _LEAST_SPAN) & (high - low < _HUGE)
+    live &= len(cells) >= _FEWEST_ROWS_FOR_DISTANCE
+    rank = max(min(rank, int(live.sum()) - 1, len(cells) // 4), 0)
+    centre, gain, limit = np.zeros(len(live)), np.zeros(len(live)), 0.0
+    directions, shrink = np.zeros((len(live), rank)), np.zeros((rank, len(live)))
+    if live.any():
+        # A rare indicator has next to no variance; its 1 must not count as a hundred deviations.
+        least_spread = (high - low) * np.where(is_sparse, 0.25, 0.5 / math.sqrt(len(cells)))
+        values = sample.values[live].astype(np.float64)
+        values.clip((low - margin)[live, None], (high + margin)[live, None], out=values)
+        values -= middle[live]  # Products of large values would lose their variation.
+        with one_blas_thread():
+            cloud, limit = cloud_and_limit(sample, values, least_spread[live], rank)
+        centre[live], gain[live] = cloud.centre + middle[live, 0], cloud.gain
+        directions[live], shrink[:, live] = cloud.directions, cloud.shrink
+    low = np.where(numeric, low - margin, 0)
+    high = np.where(numeric, high + margin, schema.category_counts - 1)
+    low32, high32, centre32, gain32, directions32, shrink32 = (
+        np.clip(part, -_HUGE, _HUGE).astype(np.float32)
+        for part in (low, high, centre, gain, directions, shrink)
+    )
+    return Guard(low32, high32, has_gaps, centre32, gain32, directions32, shrink32, limit)
