@@ -1,6 +1,6 @@
 """Every command in a new process, beside a short pandas and scikit-learn script, and its limits.
 
-python -m benchmarks.commands [limits|peers]
+python -m benchmarks.commands [limits|peers|wide]
 """
 
 import os
@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.harness import print_table
@@ -76,14 +77,29 @@ def beside_peers(root):
     return lines.values()
 
 
+def wide(folder, rows=300, columns=10_000):
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=rows)
+    values = random.normal(size=(rows, columns)) + random.normal(0, 0.1, (3, columns))[labels]
+    table, model = folder / "table.csv", folder / "model"
+    pd.DataFrame(values.round(4)).add_prefix("x").assign(label=labels).to_csv(table, index=False)
+    for command, runs in zip(COMMANDS[:2], (1, 2), strict=True):
+        words = [word.format(folder=folder, model=model, table=table) for word in command.split()]
+        ours, theirs = steadymax(*words, runs=runs), seconds(SCRIPTS, words[0], folder, runs=runs)
+        yield f"`{words[0]}`", ours, theirs, theirs / ours
+
+
 def main():
-    parts = sys.argv[1:] or ["limits", "peers"]
+    parts = sys.argv[1:] or ["limits", "peers", "wide"]
     with tempfile.TemporaryDirectory() as folder:
         if "limits" in parts:
             print_table(["Command", "Seconds", "Limit"], limits(Path(folder)), "Limits")
         if "peers" in parts:
             header = [cell for rows in SIZES for cell in (f"{rows:,} rows, s", "Script", "Ratio")]
             print_table(["Command", *header], beside_peers(Path(folder)), "Beside a script")
+        if "wide" in parts:
+            header = ["Command", "Seconds", "Script", "Ratio"]
+            print_table(header, wide(Path(folder)), "300 rows of 10,000 columns")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,17 @@
 import csv
 import io
 import random
+import re
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
 
 import steadymax as smx
 from steadymax.errors import InputError
+from steadymax.model.schema import Schema
+from steadymax.model.text import readings
 from steadymax.tables.grid import open_grid
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read_numbers import read_numbers
@@ -121,3 +125,31 @@ def test_a_tidy_table_in_any_dialect_is_read_exactly(tmp_path, seed):
         assert trained.schema.classes == classes
         for found in (trained, predict(path, trained.schema)):
             np.testing.assert_array_equal(found.cells, values.astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_wide_table_reads_as_a_narrow_one_would(tmp_path, monkeypatch, seed):
+    chance = random.Random(seed)
+    odd = ["", "NA", "x", " 2", "1,5", "1.234", "inf", "'-1", "é"]
+    body = [
+        [chance.choice([f"{chance.random():.2f}"] * 99 + odd) for _ in range(600)]
+        for _ in range(40)
+    ]
+    body[20], body[25], body[30] = body[20][:-1], [*body[25], "1"], []
+    schema = Schema.numeric(600, ["a", "b"])
+    path = save(tmp_path, text(lines(";", body, list(schema.names))))
+    wide = predict(path, schema)
+    monkeypatch.setattr("steadymax.tables.text_rows._WIDE", 10_000)
+    monkeypatch.setattr("steadymax.tables.numbers._SHORT_ROWS", 0)
+    narrow = predict(path, schema)
+    assert np.isinf(wide.cells).all(axis=1).nonzero()[0].tolist() == [20, 25]
+    np.testing.assert_array_equal(wide.cells, narrow.cells)
+    np.testing.assert_array_equal(wide.row_numbers, narrow.row_numbers)
+
+
+def test_the_short_way_to_read_a_fraction_agrees_with_the_long_one(monkeypatch):
+    parts = ["", "-"], ["0", "00", "1", "123", "1234"], ".,", ["", "5", "500", "5000"], ["", "e-05"]
+    cells = list(map("".join, product(*parts)))
+    short = list(map(readings, cells))
+    monkeypatch.setattr("steadymax.model.text._FRACTION", re.compile("never"))
+    assert short == list(map(readings, cells))

@@ -11,6 +11,8 @@ from steadymax.progress import Advance
 
 _QUIET_SECONDS = 0.7
 _SECONDS_BETWEEN_LINES = 10.0
+_announced: set[str] = set()
+"""Work that comes in many short spells, as compiling does, is announced once."""
 
 
 @contextmanager
@@ -22,13 +24,14 @@ def logged(description: str, total: float | None) -> Iterator[Advance]:
         done += amount
 
     def report() -> None:
-        wait = _QUIET_SECONDS
+        wait = _SECONDS_BETWEEN_LINES if description in _announced else _QUIET_SECONDS
         while not finished.wait(wait):
             line = f"{description} ..."
             if total and 0 < done < total:
                 left = (time.monotonic() - start) * (total - done) / done
                 line += f" {done / total:.0%}, about {left:.0f} s left"
             click.echo(line, err=True)
+            _announced.add(description)
             wait = _SECONDS_BETWEEN_LINES
 
     threading.Thread(target=report, daemon=True).start()

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 from steadymax.errors import InputError
 from steadymax.model.text import canonical, tidy
@@ -17,6 +18,7 @@ def _unspaced(name: str) -> str:
     return _SPACING.sub("", canonical(name))
 
 
+@lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """The loosest form in which names match: `Sepal Length`, `sepal_length` and `sepal.length`."""
     return unicodedata.normalize("NFKC", _unspaced(name).casefold())

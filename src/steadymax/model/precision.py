@@ -44,7 +44,7 @@ class Extent:
     @property
     def is_at_risk(self) -> bool:
         """Whether the range is so narrow, or so large, that rounding could matter."""
-        return bool(_is_at_risk(self.low, self.high))
+        return bool(_is_at_risk(self.low, self.high, max))
 
 
 def check_float32(values_or_stats: NDArray[Any] | Sequence[Extent], names: Sequence[str]) -> None:
@@ -60,9 +60,9 @@ def check_float32(values_or_stats: NDArray[Any] | Sequence[Extent], names: Seque
         _check(extent, names[column])
 
 
-def _is_at_risk(low: Any, high: Any) -> Any:
-    size = np.maximum(abs(low), abs(high))
-    is_narrow = high - low < _STEPS * _EPSILON * np.maximum(size, _SMALLEST)
+def _is_at_risk(low: Any, high: Any, larger: Any = np.maximum) -> Any:
+    size = larger(abs(low), abs(high))
+    is_narrow = high - low < _STEPS * _EPSILON * larger(size, _SMALLEST)
     return (size > _LARGEST) | (size < _FAINT) | is_narrow
 
 

@@ -34,6 +34,8 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_FRACTION = re.compile(r"-?(?:\d+\.(?:\d{4,}|\d\d?)|0\.\d{3})(?:e[+-]\d+)?", re.ASCII)
+"""The commonest cells, whose point cannot be one between thousands."""
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)", re.ASCII)
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]\d\d?", re.ASCII)
 _TRUTHS = {"false": 0.0, "true": 1.0}
@@ -101,6 +103,8 @@ def _reading(text: str, mark: str) -> float | None:
 
 def readings(text: str) -> tuple[float | None, float | None]:
     """The number that a cell holds if the decimal mark is a point, and if it is a comma."""
+    if _FRACTION.fullmatch(text):
+        return float(text), None
     plain = tidy(text) if text.isascii() else tidy(text).translate(_TO_ASCII)
     if plain.isascii() and plain.isdigit():
         return float(plain), float(plain)

@@ -16,10 +16,11 @@ Column = Any
 """An Arrow array."""
 
 _STRIP_ROWS = 1024
+_TEXT_TYPES = pa.string(), pa.large_string()
 
 
 def is_text(column: Column) -> bool:
-    return column.type in (pa.string(), pa.large_string())
+    return column.type in _TEXT_TYPES
 
 
 def is_numeric(column: Column) -> bool:
@@ -81,6 +82,15 @@ def with_nulls(texts: Column, missing: NDArray[np.bool_]) -> Column:
     return pa.Array.from_buffers(texts.type, len(texts), buffers)
 
 
+def split_lines(lines: Column, delimiter: str, count: int) -> list[Column]:
+    """`count` columns. The last holds all the rest of a line, and a cell that it lacks is null."""
+    rows = pc.split_pattern(lines, delimiter, max_splits=count - 1)
+    bounds = to_numpy(rows.offsets)
+    places = bounds[:-1] + np.arange(count, dtype=bounds.dtype)[:, None]
+    cells = rows.values.take(from_numpy(places.ravel(), (places >= bounds[1:]).ravel()))
+    return [cells.slice(start, len(lines)) for start in range(0, len(cells), len(lines))]
+
+
 def distinct(column: Column) -> tuple[NDArray[Any], list[Any]]:
     """Each cell's index into the column's distinct values, and those values. A gap is None."""
     if pa.types.is_dictionary(column.type):
@@ -90,9 +100,8 @@ def distinct(column: Column) -> tuple[NDArray[Any], list[Any]]:
     coded = column.dictionary_encode(null_encoding="encode")
     values = coded.dictionary
     is_float = pa.types.is_floating(values.type)
-    return to_numpy(coded.indices), list(
-        to_numpy(values, np.nan)
-    ) if is_float else values.to_pylist()
+    found = list(to_numpy(values, np.nan)) if is_float else values.to_pylist()
+    return to_numpy(coded.indices), found
 
 
 def transpose_into(rows: NDArray[Any], columns: NDArray[Any]) -> None:

@@ -21,6 +21,8 @@ class Lines:
     count: int = 0
     empty: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """Their indices. DuckDB passes over empty lines, so row numbers must allow for them."""
+    last_quote: int = 0
+    """The last line with a quotation mark, counted from 1."""
     open_quote: int | None = None
     """The first line with an odd number of quotation marks: a cell may run on from there."""
     has_escapes: bool = False
@@ -51,7 +53,9 @@ def index_lines(path: Path, origin: str) -> Lines:
                 raise too_long(lines.count + int(lengths.argmax()) + 1, origin)
             if not chunk.isascii():
                 _check_utf8(chunk, path, origin)
-            if b'"' in chunk and not lines.open_quote:
+            if (quote := chunk.rfind(b'"')) >= 0:
+                lines.last_quote = lines.count + int(np.searchsorted(ends, quote)) + 1
+            if quote >= 0 and not lines.open_quote:
                 quotes = np.searchsorted(np.flatnonzero(data == ord('"')), ends)
                 if (odd := quotes % 2).any():
                     lines.open_quote = lines.count + int(odd.argmax()) + 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,12 @@ from numpy.typing import NDArray
 from steadymax.errors import InputError
 from steadymax.model.columns import category_code
 from steadymax.model.names import are_numbered, find_columns, match_columns
-from steadymax.model.schema import Feature, Schema
+from steadymax.model.schema import Schema
 from steadymax.model.text import as_text, codebook
 from steadymax.tables.arrays import Column, distinct, transpose_into
 from steadymax.tables.dataset import NO_LABEL, UNKNOWN_LABEL, Dataset
 from steadymax.tables.extras import Extras
-from steadymax.tables.numbers import parse, settle_decimal
+from steadymax.tables.numbers import parse_each, settle_decimal
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.roles import named_label, optional_column
 from steadymax.tables.table import Batch, Table, numbered
@@ -76,9 +77,14 @@ class ModelReader:
 
     def _block(self, batch: Batch) -> Dataset:
         columns = np.empty((len(self.places), len(batch)), np.float32)
+        parsed = iter(parse_each([batch.columns[at] for at in self.numeric], self.decimal))
         with np.errstate(over="ignore"):
             for row, at, feature in zip(columns, self.places, self.schema.features, strict=True):
-                self._fill(row, batch.columns[at], feature)
+                if feature.categories:
+                    row[:] = _coded(batch.columns[at], partial(category_code, feature=feature))
+                else:
+                    row[:] = (numbers := next(parsed)).values
+                    row[numbers.unreadable] = np.inf
         cells = np.empty(columns.shape[::-1], np.float32)
         transpose_into(cells, columns)
         labels = None
@@ -100,14 +106,6 @@ class ModelReader:
     def _note_first(self, opening: str, rest: str) -> None:
         if not any(note.startswith(opening) for note in self.table.notes):
             self.table.note(f"{opening} {rest}")
-
-    def _fill(self, cells: NDArray[np.float32], column: Column, feature: Feature) -> None:
-        if feature.categories:
-            cells[:] = _coded(column, lambda text: category_code(text, feature))
-            return
-        numbers = parse(column, self.decimal)
-        cells[:] = numbers.values
-        cells[numbers.unreadable] = np.inf
 
 
 def _coded(column: Column, code_of: Callable[[str], float]) -> NDArray[np.float32]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,7 @@ _PLAIN = {
     ".": r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$",
     ",": r"^[+-]?(\d+,?\d*|,\d+)([eE][+-]?\d+)?$",
 }
+_SHORT_ROWS = 2048
 _NOWHERE = np.empty(0, np.intp)
 
 
@@ -46,8 +48,8 @@ class Numbers:
 def parse(column: Column, decimal: str | None) -> Numbers:
     """Arrow converts plain numbers. The rest go through `number_from`, each spelling once."""
     if is_numeric(column) or pa.types.is_boolean(column.type):
-        is_single = column.type == pa.float32()
-        return Numbers(to_numpy(column if is_single else _floats(column), np.nan))
+        is_float = column.type in (pa.float32(), pa.float64())
+        return Numbers(to_numpy(column if is_float else _floats(column), np.nan))
     if not is_text(column):
         return _by_spelling(column, "." if pa.types.is_decimal(column.type) else decimal)
     likely = ends_with_digit(column)
@@ -57,6 +59,20 @@ def parse(column: Column, decimal: str | None) -> Numbers:
     column = pc.ascii_trim_whitespace(column)
     plain = to_numpy(pc.match_substring_regex(column, _PLAIN[decimal or "."]))
     return _parse_split(column, plain, decimal)
+
+
+def parse_each(columns: Sequence[Column], decimal: str | None) -> Iterable[Numbers]:
+    """`parse` of columns of one length. Short ones go end to end, to share the cost of a call."""
+    are_short = len(columns) > 1 and 0 < len(columns[0]) <= _SHORT_ROWS
+    if are_short and all(column.type == pa.string() for column in columns):
+        whole = parse(pa.concat_arrays(columns), decimal)
+        # While the decimal mark is unknown, it matters which column a comma is in.
+        if decimal or not any("," in text for text in whole.odd_texts):
+            values = whole.values.reshape(len(columns), -1)
+            places, rows = np.unravel_index(whole.unreadable, values.shape)
+            bounds = pairwise(np.searchsorted(places, np.arange(len(columns) + 1)).tolist())
+            return map(Numbers, values, (rows[start:end] for start, end in bounds))
+    return (parse(column, decimal) for column in columns)
 
 
 def _parse_split(column: Column, plain: NDArray[np.bool_], decimal: str | None) -> Numbers:

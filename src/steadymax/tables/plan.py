@@ -1,6 +1,6 @@
 """One pass over a table that is to be learned from, whole or in pieces that add up."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, cast
@@ -14,7 +14,7 @@ from steadymax.model.text import likelier_mark, marks_shown
 from steadymax.tables.arrays import Column, is_numeric, is_text
 from steadymax.tables.layout import cell_kind
 from steadymax.tables.limits import MAX_CATEGORIES, MAX_CLASSES
-from steadymax.tables.numbers import settle_decimal
+from steadymax.tables.numbers import parse_each, settle_decimal
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.roles import Roles
 from steadymax.tables.survey import NumberSurvey, is_index, is_spoilt_numbers, unfit_text
@@ -69,19 +69,29 @@ class Plan:
     def start(self) -> Findings:
         return Findings(Vocabulary(self.options.keep_na, MAX_CLASSES))
 
-    def add(self, found: Findings, at: int, batch: Batch) -> NDArray[Any]:
-        """Survey a column of a batch. Returns its numbers, or the codes of its spellings."""
-        column = batch.columns[at]
+    def add(self, found: Findings, places: Sequence[int], batch: Batch) -> list[NDArray[Any]]:
+        """Survey columns of a batch. Returns the numbers of each, or the codes of its spellings."""
+        pairs = [
+            (self._survey_of(found, at, batch.columns[at]), batch.columns[at]) for at in places
+        ]
+        numeric = [column for survey, column in pairs if isinstance(survey, NumberSurvey)]
+        parsed = iter(parse_each(numeric, self.decimal))
+        return [
+            survey.add(column, batch)
+            if isinstance(survey, Vocabulary)
+            else survey.add(next(parsed), column, batch)
+            for survey, column in pairs
+        ]
+
+    def _survey_of(self, found: Findings, at: int, column: Column) -> Survey:
         if _is_typed_text(column):
             found.typed_text.add(at)
         if at not in found.columns:
             is_words = at in self.as_text or (at in found.typed_text and at not in self._settled)
-            words = Vocabulary(self.options.keep_na, MAX_CATEGORIES)
-            found.columns[at] = words if is_words else NumberSurvey()
-        survey = found.columns[at]
-        if isinstance(survey, Vocabulary):
-            return survey.add(column, batch)
-        return survey.add(column, batch, self.decimal)
+            found.columns[at] = (
+                Vocabulary(self.options.keep_na, MAX_CATEGORIES) if is_words else NumberSurvey()
+            )
+        return found.columns[at]
 
     def labelled(
         self, table: Table, found: Findings, columns: Iterable[int], rows: int | None = None
@@ -105,8 +115,7 @@ class Plan:
         found.columns = self._known_measurements(table)
         columns = [at for at in self.roles.candidates if at not in found.columns]
         for batch, _ in self.labelled(table, found, columns):
-            for at in columns:
-                self.add(found, at, batch)
+            self.add(found, columns, batch)
             advance(len(batch))
         return found
 
@@ -118,8 +127,7 @@ class Plan:
         for batch, _ in islice(
             self.labelled(table, trial, finite, _TRIAL_ROWS), 1 if finite else 0
         ):
-            for at in finite:
-                self.add(trial, at, batch)
+            self.add(trial, finite, batch)
         return {
             at: survey
             for at, survey in trial.columns.items()

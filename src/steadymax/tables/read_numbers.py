@@ -9,7 +9,7 @@ from steadymax.errors import InputError
 from steadymax.model.text import as_text, tidy
 from steadymax.tables.extras import as_written
 from steadymax.tables.layout import cell_kind
-from steadymax.tables.numbers import settle_decimal
+from steadymax.tables.numbers import parse_each, settle_decimal
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.plan import refuse_ragged
 from steadymax.tables.roles import named_label, optional_column
@@ -39,9 +39,10 @@ def read_numbers(
         parts, labels, rows = [], [], []
         for batch in filter(len, table.batches(chosen if label is None else [label, *chosen])):
             refuse_ragged(batch, table)
-            parts.append(
-                np.stack([surveys[at].add(batch.columns[at], batch, decimal) for at in chosen], 1)
-            )
+            columns = [batch.columns[at] for at in chosen]
+            found = zip(chosen, parse_each(columns, decimal), columns, strict=True)
+            values = [surveys[at].add(numbers, column, batch) for at, numbers, column in found]
+            parts.append(np.stack(values, 1))
             rows.append(batch.rows + batch.offset)
             if label is not None:
                 labels += [tidy(as_text(value)) for value in as_written(batch.columns[label])]

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from steadymax.model.names import match_columns
 from steadymax.model.text import as_text, is_gap, tidy
 from steadymax.tables.arrays import Column, distinct, is_text
-from steadymax.tables.numbers import parse
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.plan import Plan, refuse_ragged
 from steadymax.tables.roles import assign_roles, why_not_classes
@@ -54,11 +53,10 @@ class _Cleaner:
         self.plan = Plan(table, replace(roles, candidates=surveyed), options)
         while True:
             self.found = self.plan.start()
-            for batch in batches:
-                for at in surveyed:
-                    self.plan.add(self.found, at, batch)
+            values = [self.plan.add(self.found, surveyed, batch) for batch in batches]
             if not self.plan.revise(self.found):
                 break
+        self.values = dict(zip(surveyed, zip(*values, strict=True), strict=False))
 
     def frame(self) -> pd.DataFrame:
         roles, table = self.roles, self.table
@@ -73,7 +71,7 @@ class _Cleaner:
         frame.attrs = {"decimal": self.plan.decimal, "notes": list(table.notes)}
         return frame
 
-    def _column(self, at: int) -> pd.Series:
+    def _column(self, at: int) -> Any:
         parts = [batch.columns[at] for batch in self.batches]
         if not parts:
             return pd.Series([], dtype=object)
@@ -87,7 +85,7 @@ class _Cleaner:
             series = pd.concat([part.to_pandas() for part in parts], ignore_index=True)
         elif isinstance(survey, NumberSurvey) and not self._stays_text(at, survey, parts):
             survey.check(self.table.names[at], allow_infinite=True)
-            series = pd.Series(np.concatenate([parse(p, self.plan.decimal).values for p in parts]))
+            return np.concatenate(self.values[at])
         else:
             series = pd.Series(np.concatenate([self._texts(part) for part in parts]), dtype="str")
             if set(series.dropna().str.lower().unique()) in _TRUTHS:

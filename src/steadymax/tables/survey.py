@@ -13,7 +13,7 @@ from steadymax.model.text import as_text, readings, tidy
 from steadymax.tables.arrays import Column
 from steadymax.tables.layout import cell_kind
 from steadymax.tables.limits import DEFAULT_CATEGORIES
-from steadymax.tables.numbers import ambiguous, parse
+from steadymax.tables.numbers import Numbers, ambiguous
 from steadymax.tables.table import HEAD_ROWS, Batch, Table
 from steadymax.tables.vocabulary import Vocabulary
 from steadymax.tables.words import (
@@ -50,7 +50,7 @@ class NumberSurvey:
     starts_with_text: bool = False
     first_infinite: str | None = None
     comma_cells: list[str] = field(default_factory=list)
-    """Some numbers that were written with a comma while the decimal mark was unknown."""
+    """Some numbers written with a comma. They matter while the decimal mark is unknown."""
     is_whole: bool = True
     rises: bool = True
     never_falls: bool = True
@@ -61,15 +61,14 @@ class NumberSurvey:
     repeats: bool = False
     """Whether a whole number was seen twice within one batch."""
 
-    def add(self, column: Column, batch: Batch, decimal: str | None) -> NDArray[np.floating]:
-        numbers = parse(column, decimal)
+    def add(self, numbers: Numbers, column: Column, batch: Batch) -> NDArray[np.floating]:
         values = numbers.values
         if len(numbers.unreadable) and not self.unreadable:
             at = int(numbers.unreadable[0])
             self.first_unreadable = as_text(column[at].as_py()), batch.where(at)
             self.starts_with_text = at < 10 and not self.present
         self.unreadable += len(numbers.unreadable)
-        if decimal is None and len(self.comma_cells) < _COMMA_CELLS:
+        if len(self.comma_cells) < _COMMA_CELLS:
             self.comma_cells += [text for text in numbers.odd_texts if "," in text]
         self.extent.add(values)
         if not self.first_infinite and math.inf in (self.extent.high, -self.extent.low):

@@ -40,6 +40,8 @@ class Batch:
         return self.place.replace("{}", str(self.rows[index]), 1)
 
     def part(self, start: int, size: int) -> "Batch":
+        if start == 0 and size >= len(self):
+            return self
         rows = slice(start, start + size)
         columns = {at: column.slice(start, size) for at, column in self.columns.items()}
         ragged = None if self.ragged is None else self.ragged[rows]

@@ -5,10 +5,11 @@ DuckDB, which is faster, until the first row that does not fit.
 """
 
 import glob
+import math
 import re
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 from steadymax.errors import InputError
 from steadymax.kernels.threads import get_threads
 from steadymax.model.text import NO_TEXT, as_text
-from steadymax.tables.arrays import Column, to_numpy
+from steadymax.tables.arrays import Column, split_lines, to_numpy
 from steadymax.tables.footer import footer_length, footer_note
 from steadymax.tables.layout import Row, cell_kind
 from steadymax.tables.limits import MAX_LINE_BYTES
@@ -30,12 +31,13 @@ from steadymax.tables.table import HEAD_ROWS, Batch, Request, Table, joined
 from steadymax.tables.words import FORMULA
 
 _TYPED_ROWS = 10_000
+_WIDE = 500
 _FILLED = r"[^\s\p{Z}\x00\x{200b}\x{feff}]"
 _NEVER = "\x01steadymax\x01"
 """No cell is this, so an empty cell stays text and a null can only be a cell that a row lacks."""
 _READ = """FROM read_csv(
     {path}, auto_detect = false, header = false, skip = {skip}, columns = {{{columns}}},
-    delim = {delimiter}, quote = '"', escape = '"', {nulls},
+    delim = {delimiter}, quote = '{quote}', escape = '{quote}', {nulls},
     parallel = {parallel}, compression = 'none', hive_partitioning = false,
     max_line_size = {line_bytes}, buffer_size = {line_bytes})"""
 """Filled in with literals, since DuckDB does not stream a query that has parameters."""
@@ -100,10 +102,11 @@ class TextRows:
         columns = (map(as_text, column.to_pylist()) for column in tail.columns.values())
         rows = list(map(Row, tail.rows.tolist(), zip(*columns, strict=True)))
         earlier = partial(self._sums_before, rows[0].number)
-        kept = len(rows) - footer_length([row.cells for row in rows], earlier)
-        for sentence in footer_note(rows[kept:]):
+        footer = rows[len(rows) - footer_length([row.cells for row in rows], earlier) :]
+        for sentence in footer_note(footer):
             table.note(sentence)
-        yield from filter(len, (waiting[0].part(0, extra), tail.part(0, kept)))
+        end = footer[0].number if footer else math.inf
+        yield from filter(len, (batch.part(0, int((batch.rows < end).sum())) for batch in waiting))
 
     def _sums_before(self, line: int, decimal: str | None) -> tuple[int, list[float]]:
         count, sums = 0, np.zeros(self.width)
@@ -124,7 +127,7 @@ class TextRows:
         empty = self.lines.empty[self.lines.empty >= self.skip] - self.skip
         filled_before_empty = empty - np.arange(len(empty))
         done = 0
-        for columns in self._columns(size, self._query(numbers)):
+        for columns in self._cells(size, numbers):
             spans = np.ones(len(columns[0]), np.int64)
             for column in columns if self.lines.open_quote else ():
                 spans += to_numpy(pc.count_substring_regex(column, r"(\r?\n)+"))
@@ -148,7 +151,17 @@ class TextRows:
                 "its rows cannot be told apart. Correct it, or save the table again as CSV."
             )
 
-    def _query(self, numbers: Set[int]) -> str:
+    def _cells(self, size: int, numbers: Set[int]) -> Iterator[list[Column]]:
+        """DuckDB takes 50 µs to plan each column, so it hands over the lines of a wide table."""
+        if self.width < _WIDE or self.lines.last_quote > self.skip or numbers:
+            return self._columns(size, self._query(numbers))
+        whole_lines = replace(self, delimiter='"', most_cells=1)._query(numbers, quote="")
+        return (
+            split_lines(lines, self.delimiter, self.most_cells + 1)
+            for lines, _ in self._columns(size, whole_lines)
+        )
+
+    def _query(self, numbers: Set[int], quote: str = '"') -> str:
         if numbers:
             types = ["DOUBLE" if at in numbers else "VARCHAR" for at in range(self.most_cells)]
             texts = [f"'c{at}'" for at in range(self.most_cells) if at not in numbers]
@@ -162,6 +175,7 @@ class TextRows:
             skip=self.skip,
             columns=", ".join(f"c{at}: '{kind}'" for at, kind in enumerate(types)),
             delimiter=_literal(self.delimiter),
+            quote=quote,
             nulls=nulls,
             parallel=not self.lines.open_quote,
             line_bytes=MAX_LINE_BYTES,

@@ -162,10 +162,8 @@ class _HeldRows:
         self.parts: list[tuple[Floats, NDArray[np.int32], NDArray[np.int64]]] = []
         with task(f"Reading {self.table.origin}") as advance:
             for batch, labels in plan.labelled(self.table, found, columns + self.extras.columns):
-                cells = np.empty((len(columns), len(batch)), np.float32)
                 with np.errstate(over="ignore"):
-                    for row, at in zip(cells, columns, strict=True):
-                        row[:] = plan.add(found, at, batch)
+                    cells = np.array(plan.add(found, columns, batch), np.float32)
                 self.parts.append((cells, labels, batch.rows + batch.offset))
                 self.extras.add(batch)
                 advance(len(batch))
