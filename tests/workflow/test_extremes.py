@@ -101,6 +101,35 @@ def test_the_stated_bound_counts_large_groups_in_training(monkeypatch):
     assert review["bound"] == bounds[0] > 0.3 > bounds[1]
 
 
+@pytest.mark.parametrize("memory", [None, "1KB"])
+def test_a_model_trained_on_groups_is_measured_on_groups(tmp_path, memory):
+    table = blobs(9000).assign(machine=np.arange(9000) % 30)
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    model = smx.train(table, group="machine", model="linear")
+
+    found = smx.evaluate(model, path, memory=memory)
+    assert found == smx.evaluate(model, path, memory=memory, group="machine")
+    assert found["decisions"]["review"]["units"] == 30
+    for rows, options in (table.drop(columns="machine"), {}), (table, {"drop": "machine"}):
+        by_rows = smx.evaluate(model, rows, memory=memory, **options)
+        assert by_rows["split"]["unit"] == "rows"
+        assert "Training counted groups" in " ".join(by_rows["notes"])
+    again = smx.calibrate(model, table).metrics
+    assert (again["split"]["holdout_units"], again["group"]) == (15, "machine")
+
+
+def test_a_shuffled_table_is_put_in_the_order_that_training_used():
+    table = blobs(3000).assign(second=np.arange(3000))
+    numeric = table.select_dtypes("float").columns
+    table[numeric] = table[numeric].rolling(8, min_periods=1).mean()
+    shuffled = table.sample(frac=1, random_state=0)
+    model = smx.train(shuffled, time="second", model="linear")
+    assert smx.evaluate(model, shuffled)["split"]["unit"] == "blocks"
+    by_rows = smx.evaluate(model, shuffled, drop="second")
+    assert by_rows["split"]["unit"] == "rows"
+    assert "with --time" in " ".join(by_rows["notes"])
+
+
 def test_labels_in_an_array_are_matched_as_in_a_table():
     table = blobs(classes=("0", "1"), spread=0.1)
     model = smx.train(table, model="linear", class_weight={0: 2})

@@ -21,8 +21,16 @@ from steadymax.cli.terminal import say_json
     "evaluation/.  [default: a new one]",
 )
 @click.option("--label", metavar="COLUMN", help="The classes.  [default: as in training]")
-@click.option("--group", metavar="COLUMN", help="Count rows with the same value as one in bounds.")
-@click.option("--time", metavar="COLUMN", help="The order in which to look for dependent rows.")
+@click.option(
+    "--group",
+    metavar="COLUMN",
+    help="Count rows with the same value as one in bounds.  [default: as in training]",
+)
+@click.option(
+    "--time",
+    metavar="COLUMN",
+    help="The order in which to look for dependent rows.  [default: as in training]",
+)
 @resource_options
 @layout_options
 @click.option("--report/--no-report", default=True, help="Whether to write report.html.")

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from steadymax.errors import InputError
+from steadymax.model.names import match_columns
 from steadymax.model.text import as_text, canonical, is_gap, tidy
 from steadymax.tables.arrays import Column, distinct, is_numeric, to_numpy
 from steadymax.tables.numbers import parse, settle_decimal
@@ -29,8 +31,8 @@ class Extras:
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
         self._table, self._options = table, options
-        self._group = optional_column(table, options.group)
-        self._time = optional_column(table, options.time)
+        self._group = _column(table, options.group, options.usual_group, options.drop)
+        self._time = _column(table, options.time, options.usual_time, options.drop)
         self._ids = table.find(options.ids)
         self.columns = [at for at in (self._group, self._time, *self._ids) if at is not None]
         self._batches: list[Batch] = []
@@ -111,8 +113,15 @@ class Extras:
             cell = quoted_list([as_text(as_written(batch.columns[at][row : row + 1])[0])])
             raise InputError(
                 f"{cell} in column {self._table.names[at]!r} ({batch.where(row)}) is not a {role}. "
-                f"With --{role}, every row needs one."
+                f"A {role} column needs one in every row."
             )
+
+
+def _column(table: Table, name: str | None, usual: str | None, drop: Sequence[str]) -> int | None:
+    if name is not None or usual is None:
+        return optional_column(table, name)
+    [at] = match_columns([usual], table.names)
+    return None if at in table.find(drop) else at
 
 
 def as_written(column: Column) -> NDArray[Any]:

@@ -24,6 +24,9 @@ class ReadOptions:
     """Columns whose numbers are names, not amounts."""
     group: str | None = None
     time: str | None = None
+    usual_group: str | None = None
+    usual_time: str | None = None
+    """Those of training. Each serves if the table has it, and `drop` does not name it."""
     ids: tuple[str, ...] = ()
     """Columns to carry through to the predictions."""
     keep_na: bool = False

@@ -17,12 +17,14 @@ from steadymax.model.profile import Profile
 from steadymax.model.schema import Schema
 from steadymax.model.steps import with_temperature
 from steadymax.report.metrics import Metrics, ModelSummary, Quantization
+from steadymax.tables.options import ReadOptions
 from steadymax.training.fit import Fit
 from steadymax.uncertainty.results import Certificate, Scores
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
 from steadymax.uncertainty.rule import fit_rule, rule_results
 from steadymax.uncertainty.sums import HoldoutSums
 from steadymax.uncertainty.targets import Targets
+from steadymax.workflow.counting import unit_column
 from steadymax.workflow.options import TrainOptions
 from steadymax.workflow.parts import Labelled, Part, Parts, Side
 
@@ -56,7 +58,9 @@ class Outcome:
     answers: Answers
 
 
-def assess(draft: Draft, parts: Parts, targets: Targets, summary: ModelSummary) -> Outcome:
+def assess(
+    draft: Draft, parts: Parts, targets: Targets, summary: ModelSummary, reading: ReadOptions
+) -> Outcome:
     fit, training, schema = draft.fit, parts.training.part, parts.schema
     measured = parts.holdout or parts.training
     holdout = parts.holdout.part if parts.holdout else None
@@ -94,6 +98,7 @@ def assess(draft: Draft, parts: Parts, targets: Targets, summary: ModelSummary) 
         "notes": list(parts.notes),
         "model": summary,
         "split": parts.split,
+        **unit_column(reading, parts.split),
         "calibration": sums.calibration(),
         "decisions": decisions,
         "scores": scores,

@@ -13,6 +13,7 @@ from steadymax.training.fit import Fit, Validation
 from steadymax.uncertainty.calibration import fit_temperature
 from steadymax.uncertainty.guard.fit import fit_guard
 from steadymax.workflow.assess import Draft, Outcome, assess
+from steadymax.workflow.counting import counted_as_trained, counting_notes
 from steadymax.workflow.labelled import read_labelled
 from steadymax.workflow.options import training_options
 from steadymax.workflow.parts import divide
@@ -42,6 +43,7 @@ def _calibrated(model: Model, table: Any, y: Any, options: dict[str, Any]) -> Ou
     if unusable := sorted(_FOR_TRAINING_ONLY & options.keys()):
         raise InputError(f"{unusable[0]} is an option of train. calibrate keeps the weights.")
     reading, chosen, targets, _ = training_options({"holdout": 0.5, **options})
+    reading = counted_as_trained(reading, model)
     rows = read_labelled(table, y, model.schema, reading)
     assert rows.labels is not None
     if (rows.labels < 0).any():
@@ -63,7 +65,6 @@ def _calibrated(model: Model, table: Any, y: Any, options: dict[str, Any]) -> Ou
         model.schema, fitting.cells, fitting.labels, units=fitting.units, seed=chosen.seed
     )
     note = "The weights were given. The rows called training rows only calibrated them."
-    parts = replace(parts, notes=(*parts.notes, note))
-    return assess(
-        Draft.of(fit, guard, parts, chosen), parts, targets, summarise(Choice(fit, "", []))
-    )
+    parts = replace(parts, notes=(*parts.notes, note, *counting_notes(model, parts.split)))
+    draft, summary = Draft.of(fit, guard, parts, chosen), summarise(Choice(fit, "", []))
+    return assess(draft, parts, targets, summary, reading)

@@ -15,6 +15,7 @@ from steadymax.report.metrics import Metrics, ModelSummary
 from steadymax.report.verdict import error_bound
 from steadymax.tables.options import ReadOptions
 from steadymax.workflow.assess import Outcome, headline, measure
+from steadymax.workflow.counting import counted_as_trained, counting_notes
 from steadymax.workflow.folder import Folder
 from steadymax.workflow.opening import opened_for_testing
 from steadymax.workflow.options import sort_options
@@ -51,7 +52,7 @@ def evaluation_folder(out: Path | None, report: bool, sources: list[Any]) -> Fol
 @np.errstate(under="ignore")
 def run_evaluation(model: Model, source: Any, y: Any, given: dict[str, Any]) -> Outcome:
     reading, resources = sort_options(given, ReadOptions, Resources)
-    schema = model.schema
+    schema, reading = model.schema, counted_as_trained(reading, model)
     with (
         opened_for_testing(source, y, schema, reading, resources) as tested,
         progress.task("Evaluating"),
@@ -63,7 +64,7 @@ def run_evaluation(model: Model, source: Any, y: Any, given: dict[str, Any]) -> 
     metrics: Any = {
         **headline(schema, scores["rows"], scores),
         "measured_on": "table",
-        "notes": list(tested.notes),
+        "notes": [*tested.notes, *counting_notes(model, tested.split)],
         "model": model_summary(model),
         "split": tested.split,
         "decisions": sums.measurement(schema, model.active_rule),

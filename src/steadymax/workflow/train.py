@@ -47,7 +47,7 @@ def run_training(source: Any, given: dict[str, Any]) -> Outcome:
             test = opened_for_testing(options.test, None, parts.schema, reading, resources)
             parts = parts.tested_on(stack.enter_context(test))
         draft, summary = select(parts, options, targets.max_entropy)
-        return assess(draft, parts, targets, summary)
+        return assess(draft, parts, targets, summary, reading)
 
 
 def _is_same(table: Any, other: Any) -> bool:
