@@ -1,7 +1,7 @@
 """The everyday benchmark's plots. Each is a name, a peer's name, and the two calls.
 
-A call makes a figure and puts the plot on it. Matplotlib leaves most of the work until the figure is
-rendered, so `saved_plots` also write it as PNG.
+A call makes a figure and puts the plot on it. Matplotlib leaves most of the work until the figure
+is rendered, so `saved_plots` also write it as PNG.
 """
 
 import io
