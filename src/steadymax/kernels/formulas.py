@@ -77,9 +77,9 @@ def shifted_at(group: Group, at: Place, peak: PerRow) -> Register:
 
 def others_and_ties(exponential: Register) -> list[Register]:
     """Split exponentials into those below 1 and those that are 1."""
-    is_one = exponential.equals(1)
-    # Adding -0.0 changes nothing, which lets the compiler mask the addition instead.
-    return [is_one.select(-0.0, exponential), is_one.select(exponential, -0.0)]
+    # None is above 1, so its whole part does that, and sooner than comparing and selecting.
+    one = exponential.intrinsic("trunc")
+    return [exponential - one, one]
 
 
 def _rest(group: Group, peak: PerRow) -> PerRow:

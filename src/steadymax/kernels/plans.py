@@ -22,6 +22,7 @@ from steadymax.kernels.rows import (
     Layout,
     Variant,
     kernel_for,
+    room_for,
 )
 from steadymax.kernels.segments import SLOTS
 from steadymax.kernels.team import current_team
@@ -105,14 +106,14 @@ def _ceiling(count: int, size: int) -> int:
 
 
 def _geometry(
-    batches: int, rows: int, classes: int, layout: Layout, itemsize: int
+    batches: int, rows: int, classes: int, layout: Layout, room: int, itemsize: int
 ) -> Geometry[int]:
     lanes, row_bytes = VECTOR_BYTES // itemsize, classes * itemsize
     job_bytes = batches * rows * row_bytes
     share_bytes = max(job_bytes // _BLOCKS, min(job_bytes, _HALVED_BYTES) // 2)
     block_bytes = min(max(share_bytes, _BLOCK_BYTES[0]), _BLOCK_BYTES[1])
 
-    group_rows = GROUP_BYTES[layout] // itemsize
+    group_rows = room // itemsize
     if layout == "along":
         group_rows = min(group_rows, max(_GROUP_BYTES // row_bytes, 1))
     elif layout == "across" and batches < _FEW_GROUPS and classes <= RUN * lanes * _BLOCKS:
@@ -192,7 +193,8 @@ def make_plan(
         (name, step if step in (1, 2, -1, 0) else None)
         for name, step in zip(strides, lane_steps, strict=True)
     )
-    geometry = _geometry(batches[0], rows[0], classes[0], layout, dtype.itemsize)
+    room = room_for(formula, layout)
+    geometry = _geometry(batches[0], rows[0], classes[0], layout, room, dtype.itemsize)
     segmented = geometry.segments > 1
     group_bytes = min(geometry.group_rows, geometry.rows) * geometry.classes * dtype.itemsize
     streaming = segmented or group_bytes > (
@@ -210,9 +212,7 @@ def make_plan(
         Variant(formula, dtype.itemsize, layout, *operands, segmented, streaming, width, packed)
     )
     if segmented:
-        kernel = _with_partials(
-            kernel, geometry.blocks * SLOTS * GROUP_BYTES[layout] // dtype.itemsize, dtype
-        )
+        kernel = _with_partials(kernel, geometry.blocks * SLOTS * room // dtype.itemsize, dtype)
     steps = np.transpose([batches[1], rows[1], classes[1]]).ravel()
     return Plan(
         kernel=_shared(kernel, geometry.blocks, math.prod(shape)),

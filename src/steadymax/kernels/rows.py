@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import NativeValue, models, register_model, unbox
 
 from steadymax.kernels.code import Code, Pointer
-from steadymax.kernels.formulas import Formula, Group
+from steadymax.kernels.formulas import Formula, Group, softmax
 from steadymax.kernels.grids import Grid, Masked, Source, empty_tile, fill_tile, new_tile
 from steadymax.kernels.interleaved import Interleaved
 from steadymax.kernels.jit import jit
@@ -40,6 +40,12 @@ _WALKS: dict[Layout, type[Walk]] = {
 # The longest rows that go through a tile.
 TILE_CLASSES = 48
 _BRIEF = 2**13
+
+
+def room_for(formula: Formula, layout: Layout) -> int:
+    """Memory is slow to give short pieces of long lines. With its one sum, softmax can take longer
+    ones and still need less stack than the losses."""
+    return GROUP_BYTES[layout] * (4 if layout == "across" and formula is softmax else 1)
 
 
 class Variant(NamedTuple):
@@ -105,7 +111,7 @@ class _Block:
         self.variant = variant
         self.code = code = Code(ir.IRBuilder(function.append_basic_block()))
         self.element = ir.FloatType() if variant.itemsize == 4 else ir.DoubleType()
-        self.capacity = GROUP_BYTES[variant.layout] // variant.itemsize
+        self.capacity = room_for(variant.formula, variant.layout) // variant.itemsize
         packed, self.index, self.phase = map(code, function.args)
         arguments = Pointer.at(packed, INT64)
         names = _array_names(variant)
