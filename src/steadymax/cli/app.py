@@ -51,5 +51,5 @@ def main() -> None:
     same bits."""
     # Importing Numba and Matplotlib makes a great many objects that never die. Searching them
     # for garbage, often while they load and again at exit, would be a quarter of a small command.
-    gc.set_threshold(50_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)

@@ -16,6 +16,7 @@ Column = Any
 """An Arrow array."""
 
 _STRIP_ROWS = 1024
+_SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
 _TEXT_TYPES = pa.string(), pa.large_string()
 
 
@@ -79,6 +80,14 @@ def ends_with_digit(texts: Column) -> NDArray[np.bool_]:
 def with_nulls(texts: Column, missing: NDArray[np.bool_]) -> Column:
     """The same bytes, with nulls where `missing` says and nowhere else."""
     buffers = [_bits(~missing), pa.py_buffer(_bounds(texts)), texts.buffers()[2]]
+    return pa.Array.from_buffers(texts.type, len(texts), buffers)
+
+
+def with_marks_swapped(texts: Column) -> Column:
+    """The cells with a point for each comma, and a comma for each point."""
+    bounds = _bounds(texts)
+    data = bytes(texts.buffers()[2][bounds[0] : bounds[-1]]).translate(_SWAPPED_MARKS)
+    buffers = [_bits(to_numpy(pc.is_valid(texts))), *map(pa.py_buffer, (bounds - bounds[0], data))]
     return pa.Array.from_buffers(texts.type, len(texts), buffers)
 
 

@@ -22,6 +22,7 @@ from steadymax.tables.arrays import (
     is_text,
     stored,
     to_numpy,
+    with_marks_swapped,
     with_nulls,
 )
 from steadymax.tables.options import ReadOptions
@@ -53,7 +54,7 @@ def parse(column: Column, decimal: str | None) -> Numbers:
     if not is_text(column):
         return _by_spelling(column, "." if pa.types.is_decimal(column.type) else decimal)
     likely = ends_with_digit(column)
-    if decimal != "," and 2 * np.count_nonzero(likely) > len(likely):
+    if 2 * np.count_nonzero(likely) > len(likely):
         with suppress(pa.ArrowInvalid):
             return _parse_split(column, likely, decimal)
     column = pc.ascii_trim_whitespace(column)
@@ -77,7 +78,7 @@ def parse_each(columns: Sequence[Column], decimal: str | None) -> Iterable[Numbe
 
 def _parse_split(column: Column, plain: NDArray[np.bool_], decimal: str | None) -> Numbers:
     easy = column if plain.all() else with_nulls(column, ~plain)
-    easy = pc.replace_substring(easy, ",", ".") if decimal == "," else easy
+    easy = with_marks_swapped(easy) if decimal == "," else easy
     _floats(easy[:64])  # A cast is slow for each cell that fails, so try a few first.
     if plain.all():
         return Numbers(to_numpy(_floats(easy)))

@@ -39,7 +39,7 @@ _READ = """FROM read_csv(
     {path}, auto_detect = false, header = false, skip = {skip}, columns = {{{columns}}},
     delim = {delimiter}, quote = '{quote}', escape = '{quote}', {nulls},
     parallel = {parallel}, compression = 'none', hive_partitioning = false,
-    max_line_size = {line_bytes}, buffer_size = {line_bytes})"""
+    max_line_size = {line_bytes}, buffer_size = {buffer_bytes})"""
 """Filled in with literals, since DuckDB does not stream a query that has parameters."""
 
 
@@ -179,6 +179,8 @@ class TextRows:
             nulls=nulls,
             parallel=not self.lines.open_quote,
             line_bytes=MAX_LINE_BYTES,
+            # A batch ends with its buffer, and each batch of a wide table costs much.
+            buffer_bytes=MAX_LINE_BYTES * (1 if self.width < _WIDE else 8),
         )
 
     def _columns(self, size: int, query: str) -> Iterator[list[Column]]:
