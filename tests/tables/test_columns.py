@@ -191,10 +191,8 @@ def test_groups_times_and_ids_are_not_features(tmp_path):
     path = save(tmp_path, with_column("serial", [f"{at:03}" for at in SHUFFLED]))
     found = train(path, group="site", time="length", ids="serial")
     assert found.schema.names == ("mass kg",)
-    assert sorted(set(zip(found.groups, CELLS[:, 1], strict=True))) in (
-        [(0, 0), (1, 1)],
-        [(0, 1), (1, 0)],
-    )
+    np.testing.assert_array_equal(found.groups == found.groups[0], CELLS[:, 1] == CELLS[0, 1])
+    assert len(set(found.groups)) == 2
     np.testing.assert_array_equal(found.times, CELLS[:, 0])
     assert found.ids["serial"][:2].tolist() == ["000", "007"]
 

@@ -256,7 +256,7 @@ def test_a_scan_and_blocks_agree_with_reading_whole(folder):
         joined = np.concatenate([getattr(part, field) for part in parts])
         np.testing.assert_array_equal(joined, getattr(whole, field))
     groups = np.concatenate([part.groups for part in parts])
-    np.testing.assert_array_equal(np.unique(groups, return_inverse=True)[1], whole.groups)
+    np.testing.assert_array_equal(groups, whole.groups)
 
 
 @pytest.mark.parametrize("size", [1, 5, ROWS, ROWS + 1])

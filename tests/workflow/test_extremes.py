@@ -80,6 +80,30 @@ def test_a_test_table_may_repeat_rows_by_chance():
     assert smx.train(training, test=test, model="linear").metrics["scores"]["rows"] == 900
 
 
+def test_a_test_table_counts_only_groups_that_training_lacks():
+    training = blobs(900).assign(machine=np.arange(900) % 10)
+    test = blobs(600, seed=1).assign(machine=[str(7 + row % 6) for row in range(600)])
+    metrics = smx.train(training, test=test, group="machine", model="linear").metrics
+    assert (metrics["scores"]["rows"], metrics["split"]["holdout_units"]) == (300, 3)
+    assert "3 of the 6 groups" in metrics["findings"][0]["detail"]
+    with pytest.raises(smx.InputError, match="rows from 1 of the 1 groups"):
+        smx.train(training, test=test.assign(machine=2), group="machine")
+
+
+def test_a_streamed_test_table_may_not_share_groups():
+    training, test = (blobs(9000, seed=n).assign(unit=np.arange(9000) % 10 + 9 * n) for n in (0, 1))
+    with pytest.raises(smx.InputError, match="rows from 1 of the 10 groups"):
+        smx.train(training, test=test, group="unit", memory="1KB")
+
+
+def test_a_model_is_not_calibrated_on_the_table_that_it_learnt_from():
+    model = smx.train(blobs(), model="linear")
+    with pytest.raises(smx.InputError, match="learnt from this table"):
+        smx.calibrate(model, blobs()[::-1], integer=True)
+    once = smx.calibrate(model, blobs(seed=1))
+    assert smx.calibrate(once, blobs(seed=1), coverage=0.8).metrics["scores"]["rows"] == 150
+
+
 def test_an_enormous_seed_and_hold_out_work():
     metrics = smx.train(blobs(), seed=10**30, holdout=0.999).metrics
     assert metrics["split"]["train_rows"] + metrics["scores"]["rows"] == 300
@@ -114,7 +138,7 @@ def test_a_model_trained_on_groups_is_measured_on_groups(tmp_path, memory):
         by_rows = smx.evaluate(model, rows, memory=memory, **options)
         assert by_rows["split"]["unit"] == "rows"
         assert "Training counted groups" in " ".join(by_rows["notes"])
-    again = smx.calibrate(model, table).metrics
+    again = smx.calibrate(model, blobs(9000, seed=1).assign(machine=table.machine)).metrics
     assert (again["split"]["holdout_units"], again["group"]) == (15, "machine")
 
 
@@ -140,7 +164,7 @@ def test_labels_in_an_array_are_matched_as_in_a_table():
 
 def test_ones_and_zeros_name_true_and_false():
     table = blobs(classes=(False, True), spread=0.1)
-    model = smx.train(table, model="linear")
+    model = smx.train(table[1:], model="linear")
     with pytest.warns(UserWarning, match="certified") as caught:
         model = smx.calibrate(model, table[COLUMNS], table.label.astype(int), max_error=0.001)
     assert model.metrics["accuracy"] == 1

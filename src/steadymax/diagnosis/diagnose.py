@@ -86,7 +86,7 @@ def diagnose_evaluation(model: Model, rows: Rows, answers: Answers) -> Diagnosis
         result["suspects"] = find_suspects({"evaluated": unseen}, names)
     if measured:
         findings += output_findings(measured, names)
-        findings += seen_table_findings(model.metrics.get("fingerprints", ()), rows)
+        findings += seen_table_findings(model, rows)
         if model.profile and model.profile.spread.any():
             result["noise"] = noise_test(model, model.profile.spread, rows)
             findings += noise_findings(result["noise"])

@@ -1,12 +1,13 @@
 """Noticing that a model is being tested on the table that it was trained on."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from steadymax.diagnosis.results import Finding, warning
 from steadymax.diagnosis.rows import Rows
+from steadymax.model.model import Model
 
 _BLOCK_CELLS = 1 << 18
 
@@ -24,8 +25,13 @@ def fingerprint(*parts: Rows) -> str:
     return hashlib.sha256(f"{count} {sums.tolist()}".encode()).hexdigest()[:16]
 
 
-def seen_table_findings(trained_on: Sequence[str], rows: Rows) -> Iterator[Finding]:
-    if trained_on and fingerprint(rows) in trained_on:
+def is_training_table(model: Model, rows: Rows) -> bool:
+    trained_on = model.metrics.get("fingerprints")
+    return bool(trained_on and fingerprint(rows) in trained_on)
+
+
+def seen_table_findings(model: Model, rows: Rows) -> Iterator[Finding]:
+    if is_training_table(model, rows):
         yield warning(
             "training-table",
             "This is the table that the model learnt from",

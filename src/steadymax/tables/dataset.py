@@ -26,7 +26,7 @@ class Dataset:
     labels: NDArray[np.int32] | None = None
     """Indices into the schema's classes, `NO_LABEL` or `UNKNOWN_LABEL`."""
     groups: NDArray[np.int64] | None = None
-    """A code for each distinct value of the group column."""
+    """A hash of each value of the group column, the same in every table."""
     times: NDArray[np.float64] | None = None
     """Numbers in the order of the time column."""
     ids: dict[str, NDArray[Any]] = field(default_factory=dict)

@@ -43,13 +43,12 @@ class Extras:
         columns = {at: batch.columns[at] for at in self.columns}
         self._batches.append(Batch(columns, batch.rows, batch.place))
 
-    def joined(self, *, whole: bool = True) -> Joined:
-        """Hands over what was collected. Groups of a whole table count from 0; those of a block
-        are hashes of their names, so that blocks agree."""
+    def joined(self) -> Joined:
+        """Hands over what was collected. Groups are hashes of their names, so that blocks and
+        tables agree."""
         groups = times = None
         if self._group is not None:
             groups = np.concatenate([self._hashes(batch, self._group) for batch in self._batches])
-            groups = np.unique(groups, return_inverse=True)[1] if whole else groups
         if self._time is not None:
             times = self._times(self._time)
         ids = {

@@ -45,7 +45,7 @@ class ModelReader:
 
     def blocks(self, rows: int | None) -> Iterator[Dataset]:
         for block in self._blocks(rows):
-            groups, times, ids = self.extras.joined(whole=False)
+            groups, times, ids = self.extras.joined()
             yield replace(block, groups=groups, times=times, ids=ids)
 
     def dataset(self) -> Dataset:

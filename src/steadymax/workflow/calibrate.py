@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from steadymax.diagnosis.rows import Rows
+from steadymax.diagnosis.seen import is_training_table
 from steadymax.errors import InputError
 from steadymax.model.model import Model
 from steadymax.model.steps import kind_of
@@ -49,6 +51,12 @@ def _calibrated(model: Model, table: Any, y: Any, options: dict[str, Any]) -> Ou
     if (rows.labels < 0).any():
         row = rows.row_numbers[rows.labels.argmin()]
         raise InputError(f"The label of row {row} is not a class of the model. Leave it out.")
+    was_fitted = bool(model.metrics.get("model", {}).get("candidates"))
+    if was_fitted and is_training_table(model, Rows(rows.cells, rows.labels, rows.row_numbers)):
+        raise InputError(
+            "The model learnt from this table, so bounds from it would be too low. Give other "
+            "rows, or pass these options to train."
+        )
     model.logits(rows.cells)  # Names a row that has no answer.
 
     parts = divide(rows, chosen.held_share, chosen.seed, fit_schema=False)

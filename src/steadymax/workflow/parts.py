@@ -8,19 +8,13 @@ from numpy.typing import NDArray
 
 from steadymax.arrays import Floats, Indices
 from steadymax.chunks.base import Chunks
-from steadymax.diagnosis.results import Finding, warning
+from steadymax.diagnosis.results import Finding
 from steadymax.diagnosis.rows import Rows
-from steadymax.errors import InputError
 from steadymax.model.schema import Schema
 from steadymax.tables.dataset import Dataset
-from steadymax.uncertainty.copies import row_hashes
 from steadymax.uncertainty.results import SplitSummary
 from steadymax.uncertainty.split import Split, plan_split, plan_test
-from steadymax.wording import percent
 from steadymax.workflow.fills import count_categories, fitted_schema, recoded
-
-_MOST_COPIES = 0.05
-"""The share of a test table that may repeat training rows, beyond chance, and still be scored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +57,8 @@ class Tested:
     notes: tuple[str, ...]
     classes: NDArray[Any]
     """The labels that occur."""
+    groups: Indices | None
+    """The groups that occur."""
     table: Dataset | None = None
     """None when the rows are in chunks."""
 
@@ -91,41 +87,10 @@ class Parts:
     split: SplitSummary
     rows: int
     notes: tuple[str, ...]
+    groups: Indices | None
+    """The groups that occur."""
     sampling: Sampling | None = None
     findings: tuple[Finding, ...] = ()
-
-    def tested_on(self, test: Tested) -> "Parts":
-        test, findings = _without_copies(test, self.training.part)
-        names = self.schema.class_names
-        absent = np.setdiff1d(np.arange(len(names)), test.classes)
-        split: SplitSummary = {
-            **test.split,
-            "train_rows": self.split["train_rows"],
-            "train_units": self.split["train_units"],
-            "untested_classes": [names[label] for label in absent],
-        }
-        notes = *self.notes, *(f"Test table: {note}" for note in test.notes)
-        return replace(self, holdout=test.side, split=split, notes=notes, findings=findings)
-
-
-def _without_copies(test: Tested, training: Part) -> tuple[Tested, tuple[Finding, ...]]:
-    """A new row equals a training row about as often as training rows equal each other."""
-    rows = test.side.part
-    trained, counts = np.unique(row_hashes(training.cells), return_counts=True)
-    by_chance = counts[counts > 1].sum() / len(training)
-    copies = np.isin(row_hashes(rows.cells), trained)
-    if copies.mean() <= by_chance + _MOST_COPIES + 1 / np.sqrt(len(rows)):
-        return test, ()
-    found = (
-        f"{percent(copies.mean())} of the test rows, such as row {rows.numbers[copies.argmax()]}, "
-        "are copies of training rows"
-    )
-    remedy = "Remove them from one table, or leave out --test."
-    if test.table is None or copies.all():
-        raise InputError(f"{found}, so their scores and bounds would be too good. {remedy}")
-    detail = f"{found}. They were left out of the scores and bounds."
-    finding = warning("duplicates", "The test table repeats training rows", detail, remedy)
-    return whole(test.table.take(~copies)), (finding,)
 
 
 def divide(table: Dataset, holdout: float, seed: int, *, fit_schema: bool = True) -> Parts:
@@ -149,18 +114,16 @@ def divide(table: Dataset, holdout: float, seed: int, *, fit_schema: bool = True
     held = side(_part(table, split, split.holdout)) if len(split.holdout) else None
     counts = np.bincount(training.labels, minlength=len(schema.classes))
     summary = split.summary(schema.class_names)
-    return Parts(
-        schema, side(training), held, split.folds, counts, summary, len(table.cells), table.notes
-    )
+    rows, notes, groups = len(table.cells), table.notes, table.groups
+    return Parts(schema, side(training), held, split.folds, counts, summary, rows, notes, groups)
 
 
 def whole(table: Dataset) -> Tested:
     assert table.labels is not None
     split = plan_test(table.cells, table.labels, groups=table.groups, times=table.times)
     side = Side(_part(table, split, slice(None)))
-    return Tested(
-        side, split.summary(table.schema.class_names), table.notes, np.unique(table.labels), table
-    )
+    summary = split.summary(table.schema.class_names)
+    return Tested(side, summary, table.notes, np.unique(table.labels), table.groups, table)
 
 
 def _part(table: Dataset, split: Split, rows: NDArray[np.intp] | slice) -> Part:

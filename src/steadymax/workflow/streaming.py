@@ -65,7 +65,8 @@ class _Drawn(Additive):
 
 def divide_chunks(slabs: Chunks, scan: Scan, holdout: float, seed: int, size: int) -> Parts:
     """Split the slabs of a scanned table, with samples of about `size` rows."""
-    plan = _survey(slabs).plan(holdout, seed)
+    survey = _survey(slabs)
+    plan, groups = survey.plan(holdout, seed), survey.groups.get("group")
     rates = sample_rates(scan.class_counts * (1 - holdout), size)
     drawn = _draw(slabs, plan, scan.schema, rates, size / max(scan.rows * holdout, 1))
     sample, folds = _joined(drawn.training), np.concatenate(drawn.folds)
@@ -81,7 +82,9 @@ def divide_chunks(slabs: Chunks, scan: Scan, holdout: float, seed: int, size: in
     split = plan.summary(drawn.counts, schema.class_names)
     training = side(sample, False)
     notes = scan.notes + _sample_note(scan.rows, training, held)
-    return Parts(schema, training, held, folds, drawn.class_rows, split, scan.rows, notes, sampling)
+    return Parts(
+        schema, training, held, folds, drawn.class_rows, split, scan.rows, notes, groups, sampling
+    )
 
 
 def whole_chunks(slabs: Chunks, schema: Schema, size: int) -> Tested:
@@ -94,7 +97,8 @@ def whole_chunks(slabs: Chunks, schema: Schema, size: int) -> Tested:
     drawn = _draw(slabs, plan, schema, np.zeros(len(schema.classes)), size / survey.rows)
     side = Side(_joined(drawn.holdout), _side(slabs, plan, True, schema, schema))
     split = plan.summary(drawn.counts, schema.class_names)
-    return Tested(side, split, said + _sample_note(survey.rows, side), drawn.counts.classes[1])
+    said += _sample_note(survey.rows, side)
+    return Tested(side, split, said, drawn.counts.classes[1], survey.groups.get("group"))
 
 
 def _sample_note(rows: int, *sides: Side | None) -> tuple[str, ...]:

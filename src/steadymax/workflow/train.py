@@ -16,6 +16,7 @@ from steadymax.workflow.folder import Folder
 from steadymax.workflow.opening import opened_for_testing, opened_for_training
 from steadymax.workflow.options import training_options
 from steadymax.workflow.selection import select
+from steadymax.workflow.separate_test import tested_on
 
 
 def train(table: Any, *, out: PathLike | None = None, report: bool = True, **options: Any) -> Model:
@@ -45,7 +46,7 @@ def run_training(source: Any, given: dict[str, Any]) -> Outcome:
         targets.class_limits(parts.schema.class_names)  # A misspelt class fails before the fit.
         if options.test is not None:
             test = opened_for_testing(options.test, None, parts.schema, reading, resources)
-            parts = parts.tested_on(stack.enter_context(test))
+            parts = tested_on(parts, stack.enter_context(test))
         draft, summary = select(parts, options, targets.max_entropy)
         return assess(draft, parts, targets, summary, reading)
 
