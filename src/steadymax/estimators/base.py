@@ -157,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             hint = " steadymax.train takes text columns." if "string" in str(error) else ""
             raise InputError(f"{str(error).rstrip('.')}.{hint}") from None
         if X.dtype.kind not in "biuf":
-            raise InputError(f"X must hold numbers, not {X.dtype}.")
+            raise InputError(f"X must hold numbers, not {X.dtype}. steadymax.train takes text.")
         if is_sparse(X) and not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
