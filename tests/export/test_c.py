@@ -186,3 +186,9 @@ def test_where_int_has_16_bits_it_compiles_cleanly(tmp_path):
     source = smx.export_c(every_step(), tmp_path)[1]
     command = ["avr-gcc", "-mmcu=atmega2560", *STRICT.split(), "-fsyntax-only", source]
     assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize("name", ["export_c", "export_matlab", "export_onnx", "verify_c"])
+def test_a_path_in_place_of_a_model_is_refused(tmp_path, name):
+    with pytest.raises(smx.InputError, match=r"not str\. Give smx\.load"):
+        getattr(smx, name)("run", tmp_path)

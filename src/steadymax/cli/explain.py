@@ -63,8 +63,6 @@ def command(model: Path, table: Path, row: int, top: int, as_json: bool, **layou
 
 
 def _position(numbers: list[int], row: int, table: Path) -> int:
-    if not numbers:
-        raise InputError(f"{table} has no rows.")
     if row == 1 < numbers[0]:
         note(f"Row {row} comes before the data, so this is the first row of data, {numbers[0]}.")
         return 0

@@ -2,16 +2,15 @@
 
 import click
 
-from steadymax.cli.table_options import Command
+from steadymax.cli.values import option_group
 
-
-def resource_options(command: Command) -> Command:
-    memory = click.option(
+resource_options = option_group(
+    click.option(
         "--memory",
         metavar="2GB",
         help="Stream a CSV or Parquet table that needs more.  [default: half of what is free]",
-    )
-    scheduler = click.option(
+    ),
+    click.option(
         "--scheduler", metavar="ADDRESS", help="Work on a running Dask cluster that sees the files."
-    )
-    return memory(scheduler(command))
+    ),
+)

@@ -1,22 +1,21 @@
 """The options by which `export` and `verify` take a stand-alone softmax in place of a model."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from steadymax.cli.values import option_group
 
 if TYPE_CHECKING:
     from steadymax.export.integer_softmax import IntegerSoftmax
     from steadymax.export.softmax import FloatSoftmax
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _numbers(ctx: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
     return None if text is None else [click.FLOAT(item, option, ctx) for item in text.split(",")]
 
 
-_OPTIONS = (
+softmax_options = option_group(
     click.option(
         "--softmax",
         "classes",
@@ -37,12 +36,6 @@ _OPTIONS = (
         help="With --softmax: int16 inputs and Q15 probabilities. The gain defaults to 1/256.",
     ),
 )
-
-
-def softmax_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def take_softmax(

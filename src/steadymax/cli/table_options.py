@@ -1,13 +1,10 @@
 """The options that say how a table is read. Their names are the fields of `ReadOptions`."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+from steadymax.cli.values import option_group
 
-_LAYOUT = (
+layout_options = option_group(
     click.option(
         "--features",
         metavar="NAME",
@@ -26,7 +23,7 @@ _LAYOUT = (
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
 )
 
-_ROLES = (
+training_table_options = option_group(
     click.option(
         "--label",
         metavar="COLUMN",
@@ -56,19 +53,5 @@ _ROLES = (
         type=click.Choice(["merge", "keep"]),
         help="Merge labels and categories that differ only in letter case, or keep them apart.",
     ),
+    layout_options,
 )
-
-
-def layout_options(command: Command) -> Command:
-    """Add the options that any table may need."""
-    for option in reversed(_LAYOUT):
-        command = option(command)
-    return command
-
-
-def training_table_options(command: Command) -> Command:
-    """Add `layout_options`, and the options that give columns their roles in training."""
-    command = layout_options(command)
-    for option in reversed(_ROLES):
-        command = option(command)
-    return command

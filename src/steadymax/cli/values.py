@@ -1,9 +1,17 @@
-"""Option values with a syntax of their own."""
+"""Building options: groups of them, and values with a syntax of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def option_group(*members: Decorator) -> Decorator:
+    """One decorator for several options, which --help lists in this order."""
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(members), command)
 
 
 class Share(click.ParamType):  # type: ignore[type-arg]

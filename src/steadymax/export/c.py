@@ -4,6 +4,7 @@ from pathlib import Path
 
 from steadymax.export.c_float import float_sources
 from steadymax.export.c_integer import integer_sources
+from steadymax.export.checks import require_model
 from steadymax.export.names import check_c_name
 from steadymax.export.rendering import write_sources
 from steadymax.files import PathLike
@@ -13,6 +14,7 @@ from steadymax.model.model import Model
 
 def c_sources(model: Model, name: str = "model") -> dict[str, str]:
     """The text of each exported file, by its path inside the folder."""
+    require_model(model)
     check_c_name(name)
     header, source, example = (
         integer_sources(model, name)

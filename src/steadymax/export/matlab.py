@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from steadymax.errors import InputError
-from steadymax.export.floats import require_float
+from steadymax.export.checks import require_float
 from steadymax.export.names import check_name
 from steadymax.export.rendering import render, write_sources
 from steadymax.export.rows import self_test_rows

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from steadymax.arithmetic.formats import FLOAT32
 from steadymax.errors import import_extra
-from steadymax.export.floats import require_float
+from steadymax.export.checks import require_float
 from steadymax.export.names import check_name
 from steadymax.files import PathLike, check_replaceable, write_together
 from steadymax.model.model import Model

@@ -12,6 +12,7 @@ import numpy as np
 from steadymax.arrays import Floats
 from steadymax.errors import InputError
 from steadymax.export.c import c_sources
+from steadymax.export.checks import require_model
 from steadymax.export.rendering import PURPOSE
 from steadymax.export.rows import edge_rows, typical_rows
 from steadymax.export.verify.compare import Verification, verify_file, verify_sources
@@ -147,5 +148,6 @@ def verify_c(
     file to check in place of a fresh export; the result's `edited` says whether its text differs
     from one. `compiler` is a command with all its flags.
     """
+    require_model(model)
     cells = None if X is None else cells_from(X, model.schema)
     return Job.for_model(model, cells, code).run(target, compiler)
