@@ -262,3 +262,15 @@ def test_one_short_word_shows_the_encoding(tmp_path, name, encoding):
 def test_prediction_keeps_a_first_row_without_numbers(tmp_path, first):
     path = save(tmp_path, text(["temp,speed,vib", first], lines(body=X.tolist(), header=None)))
     assert len(predict(path, Schema.numeric(NAMES[:3], CLASSES)).cells) == ROWS + 1
+
+
+@pytest.mark.parametrize("names", [["Mean", "Std", "Range"], ["Mittelwert", "Streuung", "N"]])
+def test_statistics_of_any_name_after_a_mean_are_not_classes(tmp_path, names):
+    body = [[row[-1], *row[:-1]] for row in BODY] + [[name, 1.5, 2.5, 3.5] for name in names]
+    path = save(tmp_path, text(lines(body=body, header=["label", *NAMES[:3]])))
+    assert "Skipped 3 rows" in said(assert_read(path))
+
+
+def test_months_as_excel_writes_them_are_dates(tmp_path):
+    months = after(lambda at: f"{('Jan', 'Feb', 'Mar')[at // 20]}-24")
+    assert_read(save(tmp_path, text([",".join(["made", *NAMES])], months)))

@@ -212,7 +212,7 @@ def test_truncated_files_are_refused(tmp_path, name):
 def test_another_kind_of_archive_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("table.csv", text(lines()))
-    with pytest.raises(InputError, match="not a readable workbook"):
+    with pytest.raises(InputError, match="is a zip archive"):
         train(tmp_path / "a.zip")
 
 
@@ -335,3 +335,15 @@ def test_estimated_cells(tmp_path):
     path = save(tmp_path, text(lines()[1:] * 4000))
     assert estimated_cells(path) == pytest.approx(4000 * ROWS * 4, rel=0.05)
     assert [estimated_cells(item) for item in ("-", FRAME, matlab(tmp_path, X=X))] == [None] * 3
+
+
+@pytest.mark.parametrize("name", ["Xtest", "Xnew", "newData"])
+@pytest.mark.parametrize("rows", [7, len(X)])
+def test_a_model_answers_the_new_rows_although_they_have_no_labels(tmp_path, name, rows):
+    path = matlab(tmp_path, Xtrain=X, ytrain=Y, **{name: X[:rows] + 1})
+    schema = train(path).schema
+    found = predict(path, schema)
+    np.testing.assert_array_equal(found.cells, (X[:rows] + 1).astype(np.float32))
+    assert "Did not read Xtrain" in said(found)
+    with pytest.raises(InputError, match="no column 'ytrain' with the true classes"):
+        predict(path, schema, labels=True)

@@ -37,7 +37,8 @@ def name_encoding(path: Path, origin: str) -> str:
     best = from_bytes(sample, cp_isolation=choices, threshold=10, preemptive_behaviour=False).best()
     if best is None:
         raise InputError(
-            f"{origin} is not text in UTF-8, UTF-16, GBK or Windows-1252. Give --encoding."
+            f"{origin} is not text in UTF-8, UTF-16, GBK or Windows-1252. If it is text, give "
+            "--encoding. If not, save it as CSV, Excel, MATLAB, Parquet or NumPy."
         )
     return best.encoding
 

@@ -58,6 +58,10 @@ def _is_footer(rows: Rows, row: int, earlier: Earlier) -> bool:
         is_clear = word != "average" or is_in_block
         if len(above) >= _ENOUGH_ROWS and is_clear and not (other_text or has_such_classes):
             return True
+    # Whatever its name, a row that follows `Mean` in the classes' column is no class of its own.
+    is_of_classes = 4 * len({cells[column] for cells in above}) <= len(above)
+    if is_of_classes and cell_kind(above[-1][column]) == "t" and _is_footer(rows, row - 1, earlier):
+        return True
     return _holds_sums(above, last, earlier)
 
 

@@ -103,10 +103,12 @@ class _Choice:
             rows = [name for name, value in variables.items() if value.size == width]
             matrices = fitting or tables or matrices or rows
         matrices = [name for name in matrices if not _is_one_hot(variables[name])] or matrices
-        labelled = [name for name in matrices if self._has_labels(name, label)]
+        # The rows that a model is to answer need have no labels.
+        unseen = [name for name in matrices if schema and not label and _is_unseen(name)]
+        labelled = [name for name in matrices if self._has_labels(name, label) or name in unseen]
         matrices = self._without_copies(labelled or matrices)
         purpose = _sets_in(label or "") or {"test" if schema else "train"}
-        if meant := [name for name in matrices if purpose & _sets_in(name)]:
+        if meant := [name for name in matrices if purpose & _sets_in(name) or name in unseen]:
             matrices, self.other_sets = meant, [name for name in matrices if name not in meant]
         if len(matrices) > 1:
             raise InputError(
@@ -142,6 +144,10 @@ class _Choice:
         shape = self.variables[matrix].shape
         partitions: dict[bytes, str] = {}
         others = [name for name in self.variables if name != matrix]
+        if self.schema and _is_unseen(matrix):
+            # Beside training rows of the same shape, only a name can show labels to be its own.
+            twins = (name for name in others if self.variables[name].shape == shape)
+            others = others if all(map(_is_unseen, twins)) else list(filter(_is_unseen, others))
         for name in sorted(others, key=lambda name: self._label_rank(name, matrix)):
             value = self.variables[name]
             if _is_vector(value) or _is_one_hot(value):
@@ -286,6 +292,11 @@ def _is_matrix(value: Any) -> bool:
 def _sets_in(name: str) -> set[str]:
     """Which of train, test and val the name speaks of: `Xtest` and `testset` do, `latest` not."""
     return set(re.findall("train|(?<!la)test|(?<!inter)val(?!ue)", name.lower()))
+
+
+def _is_unseen(name: str) -> bool:
+    """Whether the name is like `Xtest`, `ynew` or `new_data`."""
+    return "test" in _sets_in(name) or bool({"new", "xnew", "ynew"}.intersection(words_of(name)))
 
 
 def _is_label_name(name: str) -> bool:

@@ -50,10 +50,12 @@ _UNIT = (
 _UNITS = re.compile(rf"[\[(].*[\])]|-|{_UNIT}(?:\s?[/*·. ]\s?{_UNIT}){{0,4}}")
 _AMOUNT = re.compile(r"[<>~≤≥(]?\s?[-+−]?(?:[$€£¥]\s?)?[-+−]?\d[\d.,]*\)?(.*)", re.DOTALL)
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = rf"(?:{_MONTHS})[a-z]*\.?"
 _DAY = (
     r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|(?:19|20)\d\d-[01]\d"
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|(?:{_MONTHS})-\d\d"
 )
 _DATE = re.compile(rf"(?:{_DAY})(?:(?:T|,? +){_CLOCK})?|{_CLOCK}", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|编号|序号|編號|时间|日期|[^\W\d_]|#")

@@ -38,6 +38,8 @@ def check_workbook(path: Path, origin: str) -> None:
     """A sheet is loaded as a full rectangle, with a copy of a shared string for each use."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
+            if not any(name.endswith(".xml") for name in archive.namelist()):
+                raise InputError(f"{origin} is a zip archive. Unpack it, and give the table in it.")
             if _NOT_XLSX.isdisjoint(archive.namelist()):
                 _check_xlsx(archive, origin)
                 return
