@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.datasets import load_digits, load_wine
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from steadymax.kernels.threads import set_threads
 from steadymax.training.blocks import MemorySource, pack, pack_all
@@ -48,6 +51,17 @@ def rare_classes_and_heavy_tails():
 def copies_and_constants():
     X, y = load_wine(return_X_y=True)
     return np.column_stack([X, X[:, :4], X[:, 0] + X[:, 1], np.full(len(X), 7)]), y
+
+
+def many_categories(rows, categories, seed=0):
+    """Three numbers, then the indicators of a category whose values are mostly rare."""
+    generator = np.random.default_rng(seed)
+    shares = 1 / np.arange(1, categories + 1)
+    codes = generator.choice(categories, rows, p=shares / shares.sum())
+    numbers = generator.normal(size=(rows, 3))
+    logits = 2 * numbers + generator.normal(size=(categories, 3))[codes]
+    labels = (logits + generator.gumbel(size=logits.shape)).argmax(axis=1)
+    return np.hstack([numbers, np.eye(categories)[codes]]).astype(np.float32), labels
 
 
 PROBLEMS = {
@@ -236,3 +250,32 @@ test_linear.test_the_stop_is_within_tol_of_the_optimum("a block for each class")
 test_linear.test_sparse_rows_reach_the_same_optimum(20, True)
 """
     finish(start(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=""))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rare_categories_converge_in_few_steps(form):
+    X, y = many_categories(8000, 400)
+    fit = fit_linear(rows_of(form(X), y), C=1, max_iter=100)
+    assert fit.problem is None
+    assert Exact(X, np.eye(3)[y]).gap(fit.steps) < 1e-4
+
+
+def test_many_parameters_reach_the_optimum_with_float32_vectors():
+    generator = np.random.default_rng(0)
+    X = sparse.random_array((1500, 9000), density=0.003, format="csr", rng=generator)
+    y = generator.integers(5, size=1500)
+    fit = fit_linear(rows_of(X, y), C=10, scale=False)
+    peer = LogisticRegression(C=10, solver="newton-cg", tol=1e-9).fit(X, y)
+    least = log_loss(y, peer.predict_proba(X)) + np.sum(peer.coef_**2) / (2 * 10 * 1500)
+    assert fit.problem is None
+    assert fit.history.loss[-1] == pytest.approx(least, rel=1e-4)
+
+
+def test_numbers_alone_are_standardised_on_request():
+    X, y = many_categories(600, 30)
+    plain = np.hstack([X[:, :3] / X[:, :3].std(axis=0), X[:, 3:]])
+    expected = LogisticRegression(solver="newton-cholesky", tol=1e-9).fit(plain.astype(float), y)
+    recoded = X * np.logspace(-3, 3, 33, dtype=np.float32) + np.float32(0.01)
+    scale, dense = fit_linear(rows_of(recoded, y), C=1, scale="numbers", tol=1e-7).steps
+    found = softmax(dense.apply(scale.apply(recoded)), axis=1)
+    np.testing.assert_allclose(found, expected.predict_proba(plain), atol=2e-3)

@@ -212,3 +212,16 @@ def test_categories_count_towards_memory(tmp_path):
 def test_a_limit_that_fails_on_a_sample_asks_for_memory():
     with pytest.warns(UserWarning, match="larger --memory"):
         streamed(blobs(40_000), model="linear", max_error=0.0005)
+
+
+def test_a_sample_chooses_a_penalty_that_suits_hundreds_of_categories(tmp_path):
+    random = np.random.default_rng(0)
+    codes, numbers = random.integers(600, size=12_000), random.normal(size=(12_000, 3))
+    logits = 2 * numbers + random.normal(0, 0.3, (600, 3))[codes]
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    table = pd.DataFrame(numbers, columns=list("abc")).assign(site=[f"s{code}" for code in codes])
+    table.assign(label=labels)[:9000].to_csv(tmp_path / "table.csv", index=False)
+    model = streamed(tmp_path / "table.csv", model="linear", holdout=0)
+    assert model.metrics["model"]["problem"] is None
+    best = smx.cross_entropy(logits[9000:], labels[9000:])
+    assert smx.cross_entropy(model.logits(table[9000:]), labels[9000:]) < 1.08 * best

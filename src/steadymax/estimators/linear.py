@@ -34,8 +34,9 @@ class SoftmaxRegression(Classifier):
     C : float or "auto"
         The inverse strength of the penalty, as in scikit-learn's `LogisticRegression`. "auto"
         chooses it by cross-validation, and fits a temperature on the same validation rows.
-    scale : bool
-        Whether the penalty applies to standardised features or to raw ones.
+    scale : bool or "numbers"
+        Whether the penalty applies to standardised features or to raw ones. "numbers" takes a
+        feature with two values as 0 and 1, and standardises the rest: it suits rare categories.
     class_weight : mapping, "balanced" or None
     label_smoothing : float
         The share of each target that is spread evenly over all classes.
@@ -68,7 +69,7 @@ class SoftmaxRegression(Classifier):
         self,
         C: float | str = 1.0,
         *,
-        scale: bool = True,
+        scale: bool | str = True,
         class_weight: ClassWeight = None,
         label_smoothing: float = 0.0,
         tol: float = 1e-4,
@@ -123,7 +124,7 @@ class SoftmaxRegression(Classifier):
 
     def _options(self) -> dict[str, Any]:
         check_number("C", self.C, above=True, also=["auto"])
-        check_choice(self.scale, "scale", [True, False])
+        check_choice(self.scale, "scale", [True, False, "numbers"])
         check_number("label_smoothing", self.label_smoothing, high=1)
         check_number("tol", self.tol)
         check_number("max_iter", self.max_iter, 1, whole=True)

@@ -20,7 +20,7 @@ def sparse_dense(
         for k in range(0, len(bias), LANES):
             left = len(bias) - k
             total = v.load_first(bias, k, left)
-            for cell in range(ends[row], ends[row + 1]):
+            for cell in range(np.uintp(ends[row]), np.uintp(ends[row + 1])):
                 total += values[cell] * v.load_first(weights, (columns[cell], k), left)
             v.store_first(out, (row, k), total, left)
 
@@ -53,7 +53,7 @@ def sparse_pass(
         for row in range(len(here) - 1):
             for k in range(0, gradient.shape[1], LANES):
                 residual = v.load(rows, (row, k))
-                for cell in range(here[row], here[row + 1]):
+                for cell in range(np.uintp(here[row]), np.uintp(here[row + 1])):
                     place = columns[cell], k
                     v.store(gradient, place, v.fma(residual, values[cell], v.load(gradient, place)))
     return loss, curvature

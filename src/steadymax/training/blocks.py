@@ -68,6 +68,18 @@ class Block:
         products = self.inputs.transpose(0, 2, 1) @ weights[:, :-1].T
         return products.reshape(-1, len(weights))[: self.size] + weights[:, -1]
 
+    def column_sums(self, by_row: Floats, *, squared: bool = False) -> Floats:
+        """by_row @ inputs, or @ their squares, for classes × rows. The bias's input, 1, is last."""
+        inputs = self.inputs
+        if is_sparse(inputs):
+            sums = (inputs.power(2) if squared else inputs).T @ by_row.T
+        else:
+            padded = np.zeros((len(inputs) * TILE_ROWS, len(by_row)), by_row.dtype)
+            padded[: self.size] = by_row.T
+            tiled = padded.reshape(len(inputs), TILE_ROWS, -1)
+            sums = ((inputs**2 if squared else inputs) @ tiled).sum(axis=0)
+        return np.concatenate([sums.T, by_row.sum(axis=1, keepdims=True)], axis=1)
+
     def take(self, rows: Positions) -> Any:
         """The scaled inputs of some rows, as an array or a CSR matrix."""
         if is_sparse(self.inputs):
@@ -134,8 +146,8 @@ def _block_rows(data: TrainingData, count: int) -> int:
     rows, columns = data.inputs.shape
     cells = max(data.inputs.nnz / rows, 1) if is_sparse(data.inputs) else columns
     work = (cells + 16) * (data.classes + 2)
-    fewest = max(256, 1.5e6 / work, 32 * columns / cells)
-    most = max(fewest, min(2**19 / cells, 1e9 / work, 16384))
+    fewest = max(256, 1.5e6 / work, 2 * columns / cells)
+    most = max(fewest, 32 * columns / cells, min(2**19 / cells, 1e9 / work, 16384))
     blocks = 1 if count < 2 * fewest else 2 * -(-count // int(2 * most))
     return max(-(-count // (blocks * TILE_ROWS)), 1) * TILE_ROWS
 

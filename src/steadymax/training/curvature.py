@@ -6,28 +6,41 @@ A small model gets this very matrix. A larger one gets its diagonal blocks, one 
 a wide one only the leading directions and the diagonal of each block. On images that takes a
 third of the steps of a Kronecker product, because each class has its own doubtful rows.
 
+A sample misses rare columns, such as the indicators of a category with thousands of values, and a
+step along a column that seems flat would be far too long. The diagonal then comes from all rows.
+
 Adding one vector to every class changes no probability, so every estimate answers with lines
 that add up to zero, as those of the optimum do.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from steadymax.arrays import Doubles, Floats, is_sparse
+from steadymax.arrays import Doubles, Floats, Reals, is_sparse
 from steadymax.kernels.threads import map_blocks
+from steadymax.training.blocks import Block
 from steadymax.training.objective import Objective, Point
 
-Inverse = Callable[[Doubles], Doubles]
+Inverse = Callable[[Reals], Reals]
 
 _FULL_SIZE = 300
 _NARROW = 160
 _RANK = 32
 _ROWS_PER_DIRECTION = 10
 _SAMPLE_CELLS = 1 << 22
+_FEWEST_DIRECTIONS = 8
+"""Sparse rows that cannot pay for this many get none."""
+_DIAGONAL_PASSES = 3
+"""The work of a diagonal from all rows."""
+_RARE_SQUARE, _RARE_SHARE = 32, 0.05
+"""A standard column's square exceeds the first in under 10 of the rows that a class draws. Rare
+columns matter when the sample has the second number of such cells a row."""
 _JITTER = 1e-6
 """Added to a unit diagonal. It covers the rounding of float32 products."""
 
@@ -59,6 +72,8 @@ def plan(objective: Objective, width: int) -> Plan:
         if width > _NARROW or classes * width**2 > _SAMPLE_CELLS:
             affordable = min(totals.cells / 8, 4 * _SAMPLE_CELLS / classes) / width
             rank = int(np.clip(affordable, 1, _RANK / 2 if totals.rows < width else _RANK))
+            if affordable < _FEWEST_DIRECTIONS and cells < width / 8:
+                rank = 0
         wanted = 4 * max(rank, _RANK) * classes * width / (cells + 1)
         rows = 400 + int(min(wanted, _SAMPLE_CELLS / (cells + classes)))
         each = 3e6 + rank * (_ROWS_PER_DIRECTION * cells * (2 * rank + 100) + 100 * width)
@@ -68,35 +83,59 @@ def plan(objective: Objective, width: int) -> Plan:
 
 
 def estimate(
-    objective: Objective, point: Point, penalty: Doubles, how: Plan, caution: float
-) -> Inverse:
-    """A function that multiplies a gradient by an estimate of the inverse Hessian at `point`.
+    objective: Objective, point: Point, penalty: Doubles, caution: float
+) -> tuple[Inverse, float]:
+    """A function that multiplies a gradient by an estimate of the inverse Hessian at `point`, and
+    the work of making it, in passes.
 
     Probabilities first move towards the labels by the share `caution`. Far from the optimum a rare
     class has almost no curvature yet, and a true Newton step for it would overshoot.
     """
+    how, parameters = plan(objective, len(penalty)), point.parameters.astype(np.float32)
+
+    def of_all_rows() -> Floats:
+        return objective.source.total(
+            partial(_block_moments, parameters, caution, objective.weight)
+        )
+
+    if not how.rank:
+        return _diagonal(of_all_rows(), penalty), _DIAGONAL_PASSES
     sample = objective.sample_by_curvature(point, how.rows)
     assert sample.weights is not None
     inputs = _with_ones(sample.inputs, dense=how.rank == len(penalty))
-    probabilities = _softmax_down((inputs @ point.parameters.T.astype(np.float32)).T)
-    probabilities *= 1 - caution
-    probabilities[sample.labels, np.arange(len(sample.labels))] += caution
+    probabilities = _probabilities(inputs @ parameters.T, sample.labels, caution)
     weights = sample.weights / objective.weight
     if how.full and (inverse := _full(inputs, probabilities, weights, penalty)):
-        return inverse
-    bends = probabilities
-    bends *= 1 - probabilities
-    bends += 1e-18
-    bends *= weights
-    return _by_class(inputs, bends.astype(np.float32, copy=False), penalty, how)
+        return inverse, how.passes
+    bends, squares = _bends(probabilities, weights), inputs**2
+    if how.rank < len(penalty) and (squares > _RARE_SQUARE).sum() > _RARE_SHARE * len(weights):
+        inverse = _by_class(inputs, squares, bends, penalty, how, of_all_rows())
+        return inverse, how.passes + _DIAGONAL_PASSES
+    return _by_class(inputs, squares, bends, penalty, how, None), how.passes
 
 
-def _softmax_down(logits: Floats) -> Any:
+def _block_moments(parameters: Floats, caution: float, weight: float, block: Block) -> Floats:
+    """Σ bend · x and Σ bend · x², each classes × (columns + 1)."""
+    probabilities = _probabilities(block.logits(parameters), block.labels, caution)
+    bends = _bends(probabilities, block.weights / np.float64(weight))
+    return np.array([block.column_sums(bends), block.column_sums(bends, squared=True)])
+
+
+def _bends(probabilities: Any, weights: Doubles) -> Floats:
+    """weight · p (1 - p), classes × rows. It uses up the probabilities."""
+    probabilities *= 1 - probabilities
+    probabilities += 1e-18
+    probabilities *= weights
+    return probabilities.astype(np.float32, copy=False)
+
+
+def _probabilities(logits: Floats, labels: NDArray[np.int32], caution: float) -> Any:
     """Classes × rows. float64 keeps the digits of 1 - p, where there is room for it."""
-    values: Any = np.array(logits, np.float64 if logits.size < 1 << 21 else np.float32, order="C")
+    values: Any = np.array(logits.T, np.float64 if logits.size < 1 << 21 else np.float32, order="C")
     values -= values.max(axis=0)
     np.exp(np.maximum(values, -40, out=values), out=values)
-    values /= values.sum(axis=0)
+    values *= (1 - caution) / values.sum(axis=0)
+    values[labels, np.arange(len(labels))] += caution
     return values
 
 
@@ -131,7 +170,7 @@ def _full(
     np.einsum("kjlj->klj", blocks)[...] += (np.eye(len(free)) - 1 / classes)[..., None] * ridge
     factor, failed = lapack.dpotrf(hessian.T, lower=True, overwrite_a=True, clean=False)
 
-    def solve(gradient: Doubles) -> Doubles:
+    def solve(gradient: Reals) -> Reals:
         step = np.zeros(gradient.shape)
         step[free] = lapack.dpotrs(factor, gradient[free].ravel(), lower=True)[0].reshape(-1, width)
         return _centred(step)
@@ -139,18 +178,44 @@ def _full(
     return None if failed else solve
 
 
-def _by_class(inputs: Any, bends: Floats, penalty: Doubles, how: Plan) -> Inverse:
-    """`bends` is weight · p (1 - p), classes × rows. Each class draws the rows that it doubts."""
+def _about_means(moments: Floats) -> tuple[Floats, Floats]:
+    """Each class's means, from which the columns are independent of its bias, and its diagonal."""
+    first, second = moments
+    means = first / second[:, -1:]
+    means[:, -1] = 0
+    return means, np.maximum(second - first * means, _JITTER * second)
+
+
+def _ridged(diagonals: Floats, penalty: Doubles) -> Doubles:
+    return np.maximum(penalty, 1e-12 * float(diagonals[:, -1].sum())) + diagonals
+
+
+def _diagonal(moments: Floats, penalty: Doubles) -> Inverse:
+    means, diagonals = _about_means(moments)
+    # Columns that share rows each correct the same errors, so whole steps would overshoot.
+    inverse = (0.25 / _ridged(diagonals, penalty)).astype(np.float32)
+
+    def solve(gradient: Reals) -> Reals:
+        step = means * -gradient[:, -1:]
+        step += gradient
+        step *= inverse
+        step[:, -1] -= np.vecdot(means, step)
+        return _centred(step)
+
+    return solve
+
+
+def _by_class(
+    inputs: Any, squares: Any, bends: Floats, penalty: Doubles, how: Plan, moments: Floats | None
+) -> Inverse:
+    """Each class draws the rows that it doubts. `moments` are those of all rows, if known."""
     classes, width, rank = len(bends), len(penalty), how.rank
-    squares = inputs**2
     lengths = squares @ np.ones(width, np.float32)
-    diagonals = (squares.T @ bends.T).T
-    # Measured from a class's own mean, the columns are independent of its bias.
-    means = np.zeros((classes, width), np.float32)
-    if rank < width:
-        means[:, :-1] = (inputs.T @ bends.T).T[:, :-1] / diagonals[:, -1:]
-        diagonals = np.maximum(diagonals - diagonals[:, -1:] * means**2, _JITTER * diagonals)
-    units = 1 / np.sqrt(diagonals + np.maximum(penalty, 1e-12 * float(bends.sum())))
+    has_rare_columns = moments is not None
+    if moments is None:
+        moments = np.array([(each.T @ bends.T).T for each in (inputs, squares)])
+    means, diagonals = _about_means(moments) if rank < width else (0 * moments[0], moments[1])
+    units = 1 / np.sqrt(_ridged(diagonals, penalty))
     generator = np.random.default_rng(0)
     luck = generator.random(len(lengths))
     mixture = generator.standard_normal((len(lengths), rank if rank < width else 0), np.float32)
@@ -168,6 +233,9 @@ def _by_class(inputs: Any, bends: Floats, penalty: Doubles, how: Plan) -> Invers
                 factors[k] = _inverse_root(rows.T @ rows, floor)
             else:
                 unit[-1] = 0
+                if has_rare_columns:
+                    # A rare column that is drawn at all would seem a strong direction.
+                    unit /= np.sqrt(np.maximum(squares[drawn].T @ roots**2 * unit**2 / 2, 1))
                 rows = _scaled(inputs[drawn], roots, unit)
                 leading = _leading(rows, roots, means[k] * unit, mixture[drawn, : len(drawn)])
                 factors[k, : len(leading)], rest = _woodbury(leading, floor, how.few_rows)
@@ -175,7 +243,7 @@ def _by_class(inputs: Any, bends: Floats, penalty: Doubles, how: Plan) -> Invers
 
     map_blocks(factor, classes, 1 + 4096 // width)
 
-    def solve(gradient: Doubles) -> Doubles:
+    def solve(gradient: Reals) -> Reals:
         scaled = ((gradient - means * gradient[:, -1:]) * units).astype(np.float32)
         step = np.vecmat(np.matvec(factors, scaled), factors)
         step = (step if rank == width else scaled - step) * units
@@ -238,6 +306,6 @@ def _woodbury(leading: Floats, floor: Doubles, few_rows: bool) -> tuple[Floats, 
     return _inverse_root(leading @ leading.T, 1.0).astype(np.float32) @ leading, rest
 
 
-def _centred(step: Doubles) -> Doubles:
+def _centred(step: Any) -> Reals:
     step -= step.sum(axis=0) / len(step)
     return step

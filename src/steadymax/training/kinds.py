@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _PLENTY_OF_VALIDATION_ROWS = 3000
 _AFFORDABLE = 1_500_000_000
 
 _FITS: dict[str, Callable[..., Fit]] = {
-    "linear": fit_linear,
+    "linear": partial(fit_linear, scale="numbers"),
     "mlp": fit_mlp,
     "prototype": lambda data, seed, **settings: fit_prototypes(data, **settings),
 }

@@ -31,8 +31,10 @@ class Options:
     """The objective is C · Σ weight · cross-entropy + ½ Σ coefficient², as in scikit-learn."""
 
     C: float | str = "auto"
-    scale: bool = True
-    """Whether the penalty is on the coefficients of standardised columns, or of raw ones."""
+    scale: bool | str = True
+    """Whether the penalty is on the coefficients of standardised columns, or of raw ones.
+    "numbers" is True, except that a column with two values counts as 0 and 1. Once standardised,
+    a category with one row would be trusted as much as one with a thousand."""
     label_smoothing: float = 0.0
     tol: float = 1e-4
     max_iter: int = 1000
@@ -90,14 +92,19 @@ def _fit_in_memory(
     return fit
 
 
-def column_penalties(moments: Moments, step: Scale, classes: int, scale: bool = True) -> Doubles:
+def column_penalties(
+    moments: Moments, step: Scale, classes: int, scale: bool | str = True
+) -> Doubles:
     """The penalty at C = 1 on each column as `step` scales it, then 0 for the bias.
 
     Two classes share one coefficient, half each, so their penalty doubles to match a logistic
     regression's.
     """
     gain = step.gain.astype(np.float64)
-    relative = gain * moments.deviation if scale else gain
+    spread = moments.deviation
+    if scale == "numbers":
+        spread = np.where(moments.is_flag, moments.high - moments.low, spread)
+    relative = gain * spread if scale else gain
     return np.append(np.where(relative > 0, relative**2, 1.0), 0.0) * (2 if classes == 2 else 1)
 
 
@@ -118,7 +125,9 @@ def fit_source(
     objective = Objective(source, classes, options.label_smoothing)
     if np.count_nonzero(objective.totals.class_weights) < 2 and not np.ndim(objective.totals.tilt):
         raise InputError("Only one class has rows with any weight. Give another class some.")
-    trial = search(splits, classes, penalty, options.label_smoothing) if splits else None
+    typical = np.min(penalty[:-1]) if options.scale else np.median(penalty[:-1])
+    smoothing = options.label_smoothing
+    trial = search(splits, classes, penalty, float(typical), smoothing) if splits else None
     if options.C == "auto":
         options = replace(options, C=trial.C if trial else 1.0)
     penalty = penalty / (float(options.C) * objective.weight)

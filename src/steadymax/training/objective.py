@@ -12,11 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from steadymax.arrays import Doubles, Floats
+from steadymax.arrays import Doubles, Floats, Reals
 from steadymax.kernels.tiles import TILE_ROWS
 from steadymax.training.blocks import NOT_WANTED, Block, Source
 from steadymax.training.fit import TrainingData
 from steadymax.uncertainty.additive import Additive
+
+_MANY_PARAMETERS = 40_000
+
+
+def _gradient_type(like: Reals) -> type[np.floating]:
+    """With many parameters, the solver's own vectors rival the passes in time."""
+    return np.float32 if like.size > _MANY_PARAMETERS else np.float64
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Sums:
     gradient: Any
 
     def __add__(self, other: "Sums") -> "Sums":
-        gradient = np.add(self.gradient, other.gradient, dtype=np.float64)
+        gradient = np.add(self.gradient, other.gradient, dtype=_gradient_type(self.gradient))
         return Sums(self.loss + other.loss, self.curvature + other.curvature, gradient)
 
 
@@ -68,7 +75,7 @@ class Point:
 
     parameters: Doubles
     value: float
-    gradient: Doubles
+    gradient: Reals
     curvature: float
 
 
@@ -96,7 +103,7 @@ class Objective:
         """`penalty` has an entry for each column, and 0 for the bias."""
         rounded = parameters.astype(np.float32)
         sums = self.source.total(partial(block_sums, rounded))
-        loss, gradient = sums.loss, np.asarray(sums.gradient, np.float64)
+        loss, gradient = sums.loss, np.asarray(sums.gradient, _gradient_type(parameters))
         if np.ndim(self.totals.tilt):
             loss += np.vdot(self.totals.tilt, rounded)
             gradient += self.totals.tilt

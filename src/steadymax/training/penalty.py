@@ -16,10 +16,10 @@ from steadymax.training.solver import minimise
 from steadymax.uncertainty.calibration import fit_temperature
 
 _STEP = 4.0
-_FIRST, _LOWEST, _HIGHEST = 0.0625, 1e-6, 1e4
+_FIRST, _LOWEST, _HIGHEST = 0.25, 1e-6, 1e4
 _WORTHWHILE = 1e-3
 """The relative fall in validation loss that justifies a weaker penalty."""
-_NATS = 0.5
+_NATS = 1.0
 """A smaller fall in the summed loss is no evidence: rows with no error would raise C for ever."""
 _TOL, _MAX_ITER = 3e-3, 100
 
@@ -44,12 +44,14 @@ class Trial:
     loss: float
 
 
-def search(splits: Sequence[FoldRows], classes: int, penalty: Doubles, smoothing: float) -> Trial:
+def search(
+    splits: Sequence[FoldRows], classes: int, penalty: Doubles, typical: float, smoothing: float
+) -> Trial:
     """The C whose validation loss is lowest, once a temperature has been fitted.
 
-    `penalty` is each column's at C = 1. The search starts where a typical column's is moderate.
+    `penalty` is each column's at C = 1. The search starts where the `typical` one is moderate.
     """
-    typical = float(f"{np.median(penalty[:-1]):.1g}")
+    typical = float(f"{typical:.1g}")
     objectives = [Objective(split.training, classes, smoothing) for split in splits]
     blocks = [part for split in splits for part in split.validation.total(_targets)]
     labels, weights = map(np.concatenate, zip(*blocks, strict=True))

@@ -48,6 +48,13 @@ class Moments:
         """The standard deviation of the rows themselves: exactly 0 for a constant column."""
         return np.where(self.low < self.high, np.sqrt(self.squares / self.weight), 0.0)
 
+    @property
+    def is_flag(self) -> NDArray[np.bool_]:
+        """Which columns have just two values. No others have all the variance that their limits
+        and mean allow."""
+        most = (self.high - self.mean) * (self.mean - self.low)
+        return (self.low < self.high) & (self.squares / self.weight > (1 - 1e-6) * most)
+
     def scale(self) -> Scale:
         """The step that gives each column mean 0 and variance 1, or gain 0 if it is constant.
 

@@ -8,9 +8,9 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import daxpy, ddot
+from scipy.linalg.blas import get_blas_funcs
 
-from steadymax.arrays import Doubles
+from steadymax.arrays import Doubles, Reals
 from steadymax.training import curvature
 from steadymax.training.blocks import MemorySource, pack_all
 from steadymax.training.fit import History
@@ -51,15 +51,17 @@ class _Memory:
         # Rows near a boundary gain curvature as soon as a step nears them. While much is left to
         # gain, an extra penalty keeps steps within the reach of the estimate.
         damping = _DAMPING * gain / (1 + _length(point.parameters) ** 2)
-        how = curvature.plan(objective, len(penalty))
-        self._inverse = curvature.estimate(objective, point, penalty + damping, how, caution)
-        self._point, self._solved = point, self._inverse(point.gradient).ravel()
-        self._price, self._curvature = how.passes, point.curvature
+        self._inverse, self._price = curvature.estimate(
+            objective, point, penalty + damping, caution
+        )
+        self._point, self._solved = point, self._solve(point)
+        self._axpy, self._dot = get_blas_funcs(("axpy", "dot"), dtype=point.gradient.dtype)
+        self._curvature = point.curvature
         self._value = point.value * (1 + caution) + gain
         # With many parameters and cheap passes, a long memory costs more than the steps it saves.
         room = min(max(objective.totals.cells * objective.classes / 50, 4e5), 1e7)
         length = int(min(max(room / point.gradient.size, 3), _MEMORY))
-        self._steps: deque[tuple[Doubles, Doubles, Doubles, float]] = deque(maxlen=length)
+        self._steps: deque[tuple[Reals, Reals, Reals, float]] = deque(maxlen=length)
         self.age = 0
         """Passes since the estimate."""
 
@@ -73,29 +75,32 @@ class _Memory:
         return self._value <= 1.03 * self._point.value
 
     def move_to(self, point: Point) -> None:
-        solved = self._inverse(point.gradient).ravel()
-        step = (point.parameters - self._point.parameters).ravel()
+        solved, dot = self._solve(point), self._dot
+        step = (point.parameters - self._point.parameters).astype(solved.dtype, copy=False).ravel()
         change = (point.gradient - self._point.gradient).ravel()
         solved_change = solved - self._solved
-        if (product := ddot(step, change)) > 0 and ddot(change, solved_change) > 0:
+        if (product := dot(step, change)) > 0 and dot(change, solved_change) > 0:
             self._steps.append((step, change, solved_change, product))
         self._point, self._solved = point, solved
 
-    def direction(self) -> tuple[Doubles, float]:
+    def _solve(self, point: Point) -> Reals:
+        return np.asarray(self._inverse(point.gradient), point.gradient.dtype).ravel()
+
+    def direction(self) -> tuple[Reals, float]:
         """The step to the model's minimum, and the larger of two estimates of what it gains."""
-        gradient = self._point.gradient.ravel()
+        gradient, axpy, dot = self._point.gradient.ravel(), self._axpy, self._dot
         rest, solved, shares = gradient.copy(), self._solved.copy(), []
         for step, change, solved_change, product in reversed(self._steps):
-            shares.append(ddot(step, rest) / product)
-            daxpy(change, rest, a=-shares[-1])
-            daxpy(solved_change, solved, a=-shares[-1])
+            shares.append(dot(step, rest) / product)
+            axpy(change, rest, a=-shares[-1])
+            axpy(solved_change, solved, a=-shares[-1])
         if self._steps:
             _, change, solved_change, product = self._steps[-1]
-            solved *= product / ddot(change, solved_change)
+            solved *= product / dot(change, solved_change)
         for step, change, _, product in self._steps:
-            daxpy(step, solved, a=shares.pop() - ddot(change, solved) / product)
-        gain = max(ddot(gradient, solved), ddot(gradient, self._solved)) / 2
-        return -solved.reshape(self._point.gradient.shape), gain
+            axpy(step, solved, a=shares.pop() - dot(change, solved) / product)
+        gain = max(dot(gradient, solved), dot(gradient, self._solved)) / 2
+        return np.negative(solved, out=solved).reshape(self._point.gradient.shape), gain
 
 
 def minimise(
@@ -141,7 +146,7 @@ def minimise(
     return Solution(point.parameters, history, gap, gap <= tol)
 
 
-def _length(values: Doubles) -> float:
+def _length(values: Reals) -> float:
     return math.sqrt(np.vdot(values, values))
 
 
@@ -163,10 +168,10 @@ def _gap(values: list[float], gain: float) -> float:
 
 
 def _line_search(
-    objective: Objective, penalty: Doubles, point: Point, direction: Doubles
+    objective: Objective, penalty: Doubles, point: Point, direction: Reals
 ) -> tuple[Point | None, int]:
     """A lower point along `direction`, if one is found, and the passes that it took."""
-    slope, length = np.vdot(direction, point.gradient), 1.0
+    slope, length = float(np.vdot(direction, point.gradient)), 1.0
     for passes in range(1, 21):
         trial = objective.at(point.parameters + length * direction, penalty)
         rise = trial.value - point.value
