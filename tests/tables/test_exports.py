@@ -251,7 +251,17 @@ def test_blocks_never_change_their_mind_about_day_and_month(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("T°C", "utf-8"), ("T°C", "cp1252"), ("vibração", "cp1252"), ("x轴", "gbk"), ("温度", "gbk")],
+    [
+        ("T°C", "utf-8"),
+        ("T°C", "cp1252"),
+        ("vibração", "cp1252"),
+        ("x轴", "gbk"),
+        ("温度", "gbk"),
+        ("pää", "cp1252"),
+        ("m³", "cp1252"),
+        ("坏", "gbk"),
+        ("滚动体", "utf-16"),
+    ],
 )
 def test_one_short_word_shows_the_encoding(tmp_path, name, encoding):
     path = save(tmp_path, text(PLAIN).replace("temp", name).encode(encoding))

@@ -12,35 +12,36 @@ from typing import TextIO
 from steadymax.errors import InputError
 
 CHUNK_BYTES = 1 << 20
-_SAMPLE_LINES = 200
-_OUTSIDE_A_LATIN_WORD = re.compile(rb"(?<![A-Za-z])[\x80-\xff]{2}|[\x80-\xff]{2}(?![a-z])")
-"""A common Chinese character in GBK is two high bytes."""
+_SAMPLE_LINES, _HEAD_BYTES = 8, 4096
+_WORD = re.compile(rb"[@-\xff]+")
+_ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
 
 
 def name_encoding(path: Path, origin: str) -> str:
-    """The file's encoding, from the first lines that are not plain ASCII."""
-    with path.open("rb") as file:
-        chunks = iter(lambda: file.read(CHUNK_BYTES) + file.readline(CHUNK_BYTES), b"")
-        chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"")
-    lines = list(islice((line for line in chunk.splitlines() if not line.isascii()), _SAMPLE_LINES))
-    if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # No arguments make charset-normalizer right here. It takes `T°C` in UTF-8 for GBK, and UTF-8
-    # with one damaged byte, which must be an error, for Windows-1252.
-    if 2 * sum("\ufffd" in line.decode(errors="replace") for line in lines) <= len(lines):
+    sample = _sample(path)
+    if not sample:
         return "utf-8"
-    from charset_normalizer import from_bytes
+    import chardet
 
-    sample = b"\n".join(lines)
-    # It also takes `°C` and `ação` in Windows-1252 for GBK.
-    choices = ["gb18030", "cp1252"] if _OUTSIDE_A_LATIN_WORD.search(sample) else ["cp1252"]
-    best = from_bytes(sample, cp_isolation=choices, threshold=10, preemptive_behaviour=False).best()
-    if best is None:
+    name = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if name is None:
         raise InputError(
             f"{origin} is not text in UTF-8, UTF-16, GBK or Windows-1252. If it is text, give "
             "--encoding. If not, save it as CSV, Excel, MATLAB, Parquet or NumPy."
         )
-    return best.encoding
+    return name
+
+
+def _sample(path: Path) -> bytes:
+    """The first words that are not ASCII, once each: a table's numbers would drown them."""
+    with path.open("rb") as file:
+        chunks = iter(lambda: file.read(CHUNK_BYTES) + file.readline(CHUNK_BYTES), b"")
+        chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"")
+    if b"\0" in chunk[:_HEAD_BYTES].rstrip(b"\0"):  # Wide characters cannot be cut by bytes.
+        return chunk[:_HEAD_BYTES]
+    lines = islice((line for line in chunk.splitlines() if not line.isascii()), _SAMPLE_LINES)
+    words = dict.fromkeys(_WORD.findall(b" ".join(lines)))
+    return b" ".join(word for word in words if not word.isascii())
 
 
 @contextmanager
