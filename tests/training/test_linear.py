@@ -12,8 +12,10 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from steadymax.chunks.spool import spooled
 from steadymax.kernels.threads import set_threads
 from steadymax.training.blocks import MemorySource, pack, pack_all
+from steadymax.training.chunked import Chunk, repeat_on_chunks
 from steadymax.training.fit import TrainingData
 from steadymax.training.linear import Options, column_penalties, fit_linear, fit_source
 from steadymax.training.objective import Objective
@@ -279,3 +281,13 @@ def test_numbers_alone_are_standardised_on_request():
     scale, dense = fit_linear(rows_of(recoded, y), C=1, scale="numbers", tol=1e-7).steps
     found = softmax(dense.apply(scale.apply(recoded)), axis=1)
     np.testing.assert_allclose(found, expected.predict_proba(plain), atol=2e-3)
+
+
+@pytest.mark.parametrize("start", [4.0**-5, 4.0**4])
+def test_held_rows_correct_the_penalty_of_a_streamed_fit(start):
+    data = rows_of(*many_categories(6000, 200))
+    held, chunk = data.take(np.arange(1000)), Chunk(data.take(np.arange(1000, 6000)))
+    chosen = fit_linear(held, C=start, scale="numbers")
+    with spooled([chunk]) as chunks:
+        fit = repeat_on_chunks(chosen, chunks, held, 0, held)
+    assert 0.25 <= fit.settings["C"] <= 4  # The categories' effects have variance 1.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 from sklearn.datasets import load_digits, load_wine, make_moons
 from sklearn.metrics import log_loss
 
@@ -202,3 +203,19 @@ def test_an_interrupt_stops_every_thread(restore_threads):
     with progress.listening(listener), pytest.raises(KeyboardInterrupt):
         fit_mlp(WINE, epochs=10**7)
     assert len(calls) <= 5
+
+
+@pytest.mark.parametrize("settings", [{}, {"hidden": (16,), "noise": 0.1}])
+def test_watching_records_each_epochs_validation_loss_and_changes_no_weight(settings):
+    X, y = make_moons(300, noise=0.3, random_state=0)
+    folds = (np.arange(300) % 5).astype(np.int8)
+    data = rows_of(X, y, folds=folds)
+    plain, fit = fit_mlp(data, **settings), fit_mlp(data, watch=True, **settings)
+    np.testing.assert_array_equal(fit.steps[-1].weights, plain.steps[-1].weights)
+    np.testing.assert_array_equal(fit.validation.logits, plain.validation.logits)
+    curve, first = fit.history.validation_loss, folds[fit.validation.rows] == 0
+    logits, labels = fit.validation.logits[first], y[folds == 0]
+    last = -log_softmax(logits / fit_temperature(logits, labels), axis=1)[np.arange(60), labels]
+    assert len(curve) == len(fit.history.loss)
+    assert curve[-1] == pytest.approx(last.mean(), rel=1e-4)
+    assert not plain.history.validation_loss

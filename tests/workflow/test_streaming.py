@@ -225,3 +225,11 @@ def test_a_sample_chooses_a_penalty_that_suits_hundreds_of_categories(tmp_path):
     assert model.metrics["model"]["problem"] is None
     best = smx.cross_entropy(logits[9000:], labels[9000:])
     assert smx.cross_entropy(model.logits(table[9000:]), labels[9000:]) < 1.08 * best
+
+
+@pytest.mark.parametrize("train", [smx.train, streamed])
+def test_a_network_records_its_validation_loss(tmp_path, train):
+    rings(6000).to_csv(tmp_path / "table.csv", index=False)
+    history = train(tmp_path / "table.csv", model="mlp").metrics["history"]
+    assert len(history["validation_loss"]) == pytest.approx(len(history["loss"]), rel=0.2)
+    assert history["validation_loss"][-1] < history["validation_loss"][0]

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadymax.arrays import Floats, Reals
 from steadymax.functional.loss import cross_entropy
 from steadymax.model.steps import weight_count
 from steadymax.training.fit import Fit
+from steadymax.uncertainty.calibration import fit_temperature
 from steadymax.uncertainty.metrics import accuracy
 
 # A larger model must also lower the log-loss by this share, however many rows prove the gain, and
@@ -30,6 +32,15 @@ class Choice:
     fit: Fit
     why: str
     entries: list[Entry]
+
+
+def tempered_loss(
+    logits: Floats, labels: NDArray[np.int32], weights: Reals | None
+) -> tuple[float, float]:
+    """The weighted log-loss at the temperature that suits the rows, and that temperature."""
+    temperature = fit_temperature(logits, labels)
+    losses = cross_entropy(logits / np.float32(temperature), labels, reduction="none")
+    return float(np.average(losses, weights=weights)), temperature
 
 
 def name_of(fit: Fit) -> str:

@@ -11,10 +11,12 @@ from steadymax import progress
 from steadymax.arrays import Doubles
 from steadymax.chunks.base import Chunks
 from steadymax.kernels.blas import one_blas_thread
-from steadymax.training.blocks import Block, pack_all
+from steadymax.training.blocks import Block, MemorySource, pack_all
+from steadymax.training.choice import tempered_loss
 from steadymax.training.encoding import survey
 from steadymax.training.fit import Fit, History, TrainingData
-from steadymax.training.linear import Options, column_penalties, fit_source
+from steadymax.training.linear import Options, column_penalties, fit_source, fit_split
+from steadymax.training.penalty import FoldRows
 from steadymax.training.prototypes import from_summary
 from steadymax.training.recipes import Design, given_settings, recipe_for
 from steadymax.training.scaling import Moments, column_moments
@@ -65,21 +67,29 @@ def sample_rates(class_rows: NDArray[Any], size: int) -> Doubles:
     return np.minimum(np.maximum(size / class_rows.sum(), least / np.maximum(class_rows, 1)), 1)
 
 
-def repeat_on_chunks(fit: Fit, chunks: Chunks, sample: TrainingData, seed: int) -> Fit:
-    """Train on every `Chunk` with the design that `fit` chose on a sample of them."""
+def repeat_on_chunks(
+    fit: Fit, chunks: Chunks, sample: TrainingData, seed: int, held: TrainingData | None = None
+) -> Fit:
+    """Train on every `Chunk` with the design that `fit` chose on a sample of them.
+
+    `held` are rows that the chunks lack. A network records their loss. Softmax regression chooses
+    C again by them, since a small sample cannot see what many rare columns are worth.
+    """
     if fit.kind == "prototype":
         return from_summary(summary_of(chunks), **fit.settings).fit
     census = chunks.total(Census.of)
     if fit.kind == "linear":
-        return fit_linear_chunks(chunks, sample.classes, census, Options(**fit.settings))
-    return _fit_mlp_chunks(chunks, sample, census, fit.settings, seed)
+        return fit_linear_chunks(chunks, sample.classes, census, Options(**fit.settings), held)
+    return _fit_mlp_chunks(chunks, sample, census, fit.settings, seed, held)
 
 
 def summary_of(chunks: Chunks) -> Summary:
     return chunks.total(lambda chunk: summarise(chunk.data, chunk.position))
 
 
-def fit_linear_chunks(chunks: Chunks, classes: int, census: Census, options: Options) -> Fit:
+def fit_linear_chunks(
+    chunks: Chunks, classes: int, census: Census, options: Options, held: TrainingData | None = None
+) -> Fit:
     step, unit = census.moments.scale(), census.weight / census.rows
 
     def packed(chunk: Chunk) -> Iterator[Block]:
@@ -90,11 +100,19 @@ def fit_linear_chunks(chunks: Chunks, classes: int, census: Census, options: Opt
 
     penalty = column_penalties(census.moments, step, classes, options.scale) / unit
     with one_blas_thread(), chunks.stored(packed) as blocks:
-        return fit_source(blocks, classes, step, penalty, options)
+        if held is None:
+            return fit_source(blocks, classes, step, penalty, options)
+        split = FoldRows(blocks, MemorySource(list(packed(Chunk(held)))))
+        return fit_split(split, classes, step, penalty, options)
 
 
 def _fit_mlp_chunks(
-    chunks: Chunks, sample: TrainingData, census: Census, chosen: dict[str, Any], seed: int
+    chunks: Chunks,
+    sample: TrainingData,
+    census: Census,
+    chosen: dict[str, Any],
+    seed: int,
+    held: TrainingData | None,
 ) -> Fit:
     """Train on local chunks with the shape and noise that were `chosen`, and a new schedule.
 
@@ -113,15 +131,18 @@ def _fit_mlp_chunks(
         order = np.random.default_rng([seed, chunk.position]).permutation(len(chunk))
         return map(chunk.data.take, np.array_split(order, -(-len(chunk) // piece_rows)))
 
-    history = History()
+    history, unit = History(), census.weight / census.rows
     with chunks.stored(cut) as stored, progress.task("Training the network", planned) as advance:
         pieces: Any = stored
         rounds = min(-(-census.rows // size), len(pieces))
         for _ in range(recipe.epochs):
             for indices in np.array_split(random.permutation(len(pieces)), rounds):
                 data = TrainingData.joined([pieces[index] for index in indices])
-                examples = Examples.of(data, census.weight / census.rows)
+                examples = Examples.of(data, unit)
                 trainer.learn(examples, np.arange(len(data.labels)), 1, advance)
             history.loss.append(float(np.mean(trainer.history.loss[-rounds:])))
             history.gradient_norm.append(float(np.mean(trainer.history.gradient_norm[-rounds:])))
+            if held is not None:
+                logits = trainer.logits(Examples.of(held), np.arange(len(held.labels)))
+                history.validation_loss.append(tempered_loss(logits, held.labels, held.weights)[0])
     return replace(trainer.fit(), history=history)

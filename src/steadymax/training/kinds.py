@@ -22,7 +22,7 @@ _AFFORDABLE = 1_500_000_000
 
 _FITS: dict[str, Callable[..., Fit]] = {
     "linear": partial(fit_linear, scale="numbers"),
-    "mlp": fit_mlp,
+    "mlp": partial(fit_mlp, watch=True),
     "prototype": lambda data, seed, **settings: fit_prototypes(data, **settings),
 }
 

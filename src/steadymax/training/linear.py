@@ -1,5 +1,6 @@
 """Softmax regression with an L2 penalty: `fit_linear` for rows in memory, `fit_source` for any."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,9 +15,9 @@ from steadymax.model.steps import Dense, Scale
 from steadymax.training import rotation
 from steadymax.training.blocks import Block, MemorySource, Source, pack_all
 from steadymax.training.descent import Descent, descend
-from steadymax.training.fit import Fit, TrainingData, Validation
+from steadymax.training.fit import Fit, History, TrainingData, Validation
 from steadymax.training.objective import Objective
-from steadymax.training.penalty import FoldRows, search
+from steadymax.training.penalty import FoldRows, moderate, search
 from steadymax.training.scaling import Moments, column_moments, unscaled
 from steadymax.training.solver import Solution, minimise
 from steadymax.uncertainty.folds import ALWAYS_TRAINED, stratified_folds, usable_folds
@@ -66,16 +67,21 @@ def fit_linear(
             smoothing, epochs = chosen.label_smoothing, chosen.max_iter
             solution = descend(data, step, penalty, smoothing, descent, chosen.tol, epochs, seed)
             return _result(solution, step, chosen, descent.advice(solution))
-        return _fit_in_memory(data, step, penalty, chosen, seed)
+        start = 1.0
+        if chosen.C == "auto":  # Indicators, however many, do not make a column typical.
+            start = moderate(
+                column_penalties(moments, step, data.classes, bool(chosen.scale)) / unit
+            )
+        return _fit_in_memory(data, step, penalty, chosen, seed, start)
 
 
 def _fit_in_memory(
-    data: TrainingData, step: Scale, penalty: Doubles, options: Options, seed: int
+    data: TrainingData, step: Scale, penalty: Doubles, options: Options, seed: int, start: float
 ) -> Fit:
     searched = None
     if options.C == "auto":
         source, splits, rows = _split(data, step, seed)
-        searched = fit_source(source, data.classes, step, penalty, options, splits, rows)
+        searched = fit_source(source, data.classes, step, penalty, options, splits, rows, start)
         options = Options(**searched.settings)
         del source, splits  # One packed copy of the rows at a time.
     on_mean = penalty / (float(options.C) * len(data.labels))
@@ -116,18 +122,17 @@ def fit_source(
     options: Options,
     splits: Sequence[FoldRows] = (),
     validation_rows: Positions | None = None,
+    start: float = 1.0,
 ) -> Fit:
     """Train on blocks that were packed with `step`. `penalty` is from `column_penalties`.
 
-    C="auto" is chosen on `splits`, and is 1 without any. `validation_rows` are the positions of
-    their validation rows, split after split and block after block.
+    C="auto" is chosen on `splits`, from `start`, and is 1 without any. `validation_rows` are the
+    positions of their validation rows, split after split and block after block.
     """
     objective = Objective(source, classes, options.label_smoothing)
     if np.count_nonzero(objective.totals.class_weights) < 2 and not np.ndim(objective.totals.tilt):
         raise InputError("Only one class has rows with any weight. Give another class some.")
-    typical = np.min(penalty[:-1]) if options.scale else np.median(penalty[:-1])
-    smoothing = options.label_smoothing
-    trial = search(splits, classes, penalty, float(typical), smoothing) if splits else None
+    trial = search(splits, classes, penalty, options.label_smoothing, start) if splits else None
     if options.C == "auto":
         options = replace(options, C=trial.C if trial else 1.0)
     penalty = penalty / (float(options.C) * objective.weight)
@@ -140,6 +145,15 @@ def fit_source(
     order = np.argsort(validation_rows)
     validation = Validation(validation_rows[order], trial.logits[order])
     return replace(fit, validation=validation, temperature=trial.temperature)
+
+
+def fit_split(
+    split: FoldRows, classes: int, step: Scale, penalty: Doubles, options: Options
+) -> Fit:
+    """A rough fit without the validation rows, at the C that they prefer to that of `options`."""
+    trial = search([split], classes, penalty, options.label_smoothing, float(options.C))
+    solution = Solution(trial.parameters[0], History(), math.nan, converged=False)
+    return _result(solution, step, replace(options, C=trial.C), None)
 
 
 def _result(solution: Solution, step: Scale, options: Options, problem: str | None) -> Fit:

@@ -12,7 +12,7 @@ from steadymax.training.encoding import survey
 from steadymax.training.fit import Fit, TrainingData, Validation
 from steadymax.training.recipes import given_settings
 from steadymax.training.scaling import Moments
-from steadymax.training.search import Fold, Task, choose_design, some, together
+from steadymax.training.search import Fold, Task, choose_design, joined_logits, some, together
 from steadymax.training.trainer import Examples, Recipe, Trainer, counted_rows, typical_weight
 from steadymax.uncertainty.calibration import fit_temperature
 from steadymax.uncertainty.folds import stratified_folds, usable_folds
@@ -20,6 +20,8 @@ from steadymax.uncertainty.folds import stratified_folds, usable_folds
 _VALIDATION_ROWS = 1000
 """Folds are added until they hold this many rows."""
 _MOST_LOGITS = 10_000_000
+_WATCHED_ROWS = 1000
+"""Enough for a learning curve."""
 
 
 def fit_mlp(data: TrainingData, **options: Any) -> Fit:
@@ -33,6 +35,7 @@ def train_mlp(
     seed: int = 0,
     validate: bool = True,
     patience: int | None = None,
+    watch: bool = False,
     moments: Moments | None = None,
     **settings: Any,
 ) -> tuple[Fit, Trainer]:
@@ -40,47 +43,49 @@ def train_mlp(
     absent or "auto" is chosen. Without `validate` there is no search and no temperature.
 
     With `patience`, training ends at the epoch with the lowest validation loss, which is settled
-    once that many later epochs have done no better. `moments` save a pass over the rows.
+    once that many later epochs have done no better. With `watch`, the history has a validation
+    loss all the same. `moments` save a pass over the rows.
     """
     rows, examples = counted_rows(data), Examples.of(data, typical_weight(data.weights))
     task = Task(
         examples, survey(examples.table, data.labels, rows, seed, moments), data.classes, seed
     )
     folds = _folds(data, rows, seed) if validate else []
+    if watch and folds:
+        few = some(folds[0].validation, _WATCHED_ROWS, np.random.default_rng(seed))
+        folds[0] = replace(folds[0], watched=few)
     given = given_settings(settings)
-    design, logits = choose_design(task, given, len(rows), folds)
+    design, scores = choose_design(task, given, len(rows), folds)
     recipe, watched = task.recipe(design, given, len(rows)), []
     if patience and folds:
-        watched, logits = _watch(task, recipe, folds[0], patience), []
+        watched, scores = _until_overfit(task, recipe, folds[0], patience), []
         recipe = replace(recipe, last_epoch=int(np.argmin(watched)) + 1)
 
-    others = folds[len(logits) :]
+    others = folds[len(scores) :]
     jobs = [partial(task.validate, recipe, fold) for fold in others]
     work = recipe.length * (len(rows) + sum(len(fold.training) for fold in others))
     trainer, *found = together(
         "Training the network", work, [partial(task.train, recipe, rows), *jobs]
     )
-    trainer.history.validation_loss.extend(watched)
+    scores += found
+    trainer.history.validation_loss.extend(watched or (scores[0].losses if scores else []))
     fit = trainer.fit()
     if folds:
         scored = np.concatenate([fold.validation for fold in folds])
         order = np.argsort(scored)
-        validation = Validation(scored[order], np.concatenate([*logits, *found])[order])
+        validation = Validation(scored[order], joined_logits(scores)[order])
         temperature = fit_temperature(validation.logits, data.labels[validation.rows])
         fit = replace(fit, validation=validation, temperature=temperature)
     return fit, trainer
 
 
-def _watch(task: Task, recipe: Recipe, fold: Fold, patience: int) -> list[float]:
+def _until_overfit(task: Task, recipe: Recipe, fold: Fold, patience: int) -> list[float]:
     """The validation loss after each epoch, until `patience` epochs have failed to lower it."""
     trainer, losses = task.trainer(recipe, len(fold.training)), list[float]()
     with progress.task("Finding when to stop", total=trainer.planned_rows) as advance:
-        for epoch in range(recipe.epochs):
-            trainer.learn(task.examples, fold.training, 1, advance)
-            losses.append(
-                task.loss(trainer.logits(task.examples, fold.validation), fold.validation)
-            )
-            if epoch - np.argmin(losses) >= patience:
+        for loss in task.watch(trainer, fold.training, fold.validation, advance):
+            losses.append(loss)
+            if len(losses) == recipe.epochs or len(losses) - np.argmin(losses) > patience:
                 break
     return losses
 

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from steadymax import progress
 from steadymax.arrays import Doubles, Floats
-from steadymax.functional.loss import cross_entropy
 from steadymax.training.blocks import Block, Source
+from steadymax.training.choice import tempered_loss
 from steadymax.training.objective import Objective
 from steadymax.training.solver import minimise
-from steadymax.uncertainty.calibration import fit_temperature
 
 _STEP = 4.0
-_FIRST, _LOWEST, _HIGHEST = 0.25, 1e-6, 1e4
+_FIRST, _LOWEST, _HIGHEST = 0.25, 4e-6, 4e4
 _WORTHWHILE = 1e-3
 """The relative fall in validation loss that justifies a weaker penalty."""
 _NATS = 1.0
@@ -44,14 +43,15 @@ class Trial:
     loss: float
 
 
-def search(
-    splits: Sequence[FoldRows], classes: int, penalty: Doubles, typical: float, smoothing: float
-) -> Trial:
-    """The C whose validation loss is lowest, once a temperature has been fitted.
+def moderate(penalty: Doubles) -> float:
+    """The C at which a typical column's penalty is moderate. `penalty` is each one's at C = 1."""
+    return _FIRST * float(f"{np.median(penalty[:-1]):.1g}")
 
-    `penalty` is each column's at C = 1. The search starts where the `typical` one is moderate.
-    """
-    typical = float(f"{typical:.1g}")
+
+def search(
+    splits: Sequence[FoldRows], classes: int, penalty: Doubles, smoothing: float, start: float
+) -> Trial:
+    """The C, on a walk from `start`, whose validation loss is lowest once it has a temperature."""
     objectives = [Objective(split.training, classes, smoothing) for split in splits]
     blocks = [part for split in splits for part in split.validation.total(_targets)]
     labels, weights = map(np.concatenate, zip(*blocks, strict=True))
@@ -61,19 +61,18 @@ def search(
         logits: list[Floats] = []
         for number, (split, objective) in enumerate(zip(splits, objectives, strict=True)):
             each = penalty / (C * objective.weight)
-            start = starts[number] if starts else None
-            fits.append(minimise(objective, each, start, _TOL, _MAX_ITER).parameters)
+            near = starts[number] if starts else None
+            fits.append(minimise(objective, each, near, _TOL, _MAX_ITER).parameters)
             logits += split.validation.total(partial(_logits, fits[-1].astype(np.float32)))
             advance(1)
         joined = np.concatenate(logits)
-        temperature = fit_temperature(joined, labels)
-        losses = cross_entropy(joined / np.float32(temperature), labels, reduction="none")
-        return Trial(C, fits, joined, temperature, float(np.average(losses, weights=weights)))
+        loss, temperature = tempered_loss(joined, labels, weights)
+        return Trial(C, fits, joined, temperature, loss)
 
     with progress.task("Choosing the penalty") as advance:
-        best = first = attempt(_FIRST * typical, None)
+        best = first = attempt(start, None)
         for step in _STEP, 1 / _STEP:
-            while _LOWEST < best.C * step / typical < _HIGHEST:
+            while _LOWEST < best.C * step / start < _HIGHEST:
                 trial = attempt(best.C * step, best.parameters)
                 if not trial.loss < best.loss * (1 - _WORTHWHILE) - _NATS / len(labels):
                     break

@@ -1,8 +1,9 @@
 """Choosing a network's design, by trying each on validation folds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from steadymax import progress
 from steadymax.arrays import Floats, Positions
 from steadymax.kernels.threads import map_blocks
 from steadymax.progress import Advance
+from steadymax.training.choice import tempered_loss
 from steadymax.training.encoding import Survey
 from steadymax.training.recipes import Design, Given, recipe_for
 from steadymax.training.trainer import Examples, Recipe, Trainer
-from steadymax.uncertainty.calibration import fit_temperature
 
 _SEARCH_ROWS = 400
 """Folds are added until they hold this many validation rows."""
@@ -34,6 +35,17 @@ DESIGNS = (
 class Fold:
     training: Positions
     validation: Positions
+    watched: Positions | None = None
+    """Validation rows whose loss is wanted after every epoch."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What a network that did not learn from a fold makes of it."""
+
+    logits: Floats
+    losses: list[float]
+    """Of the watched rows."""
 
 
 @dataclass(frozen=True)
@@ -57,22 +69,34 @@ class Task:
         trainer.learn(self.examples, rows, recipe.length, advance)
         return trainer
 
-    def validate(self, recipe: Recipe, fold: Fold, advance: Advance) -> Floats:
-        trainer = self.train(recipe, fold.training, advance)
-        return trainer.logits(self.examples, fold.validation, advance)
+    def validate(self, recipe: Recipe, fold: Fold, advance: Advance) -> Scores:
+        if fold.watched is None:
+            trainer, losses = self.train(recipe, fold.training, advance), []
+        else:
+            trainer = self.trainer(recipe, len(fold.training))
+            epochs = self.watch(trainer, fold.training, fold.watched, advance)
+            losses = list(islice(epochs, recipe.length))
+        return Scores(trainer.logits(self.examples, fold.validation, advance), losses)
+
+    def watch(
+        self, trainer: Trainer, rows: Positions, watched: Positions, advance: Advance
+    ) -> Iterator[float]:
+        """Learn from `rows` an epoch at a time, and give the loss of `watched` after each."""
+        while True:
+            trainer.learn(self.examples, rows, 1, advance)
+            yield self.loss(trainer.logits(self.examples, watched), watched)
 
     def loss(self, logits: Floats, rows: Positions) -> float:
-        """The weighted log-loss of these rows, at the temperature that suits them."""
-        labels, weights = self.examples.labels[rows], self.examples.weights
-        shifted = (logits - logits.max(axis=1, keepdims=True)) / fit_temperature(logits, labels)
-        losses = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(rows)), labels]
-        return float(np.average(losses, weights=weights[rows] if len(weights) else None))
+        weights = self.examples.weights
+        return tempered_loss(
+            logits, self.examples.labels[rows], weights[rows] if len(weights) else None
+        )[0]
 
 
 def choose_design(
     task: Task, given: Given, rows: int, folds: list[Fold]
-) -> tuple[Design, list[Floats]]:
-    """The best design for this many rows, and any logits that it has on the first folds."""
+) -> tuple[Design, list[Scores]]:
+    """The best design for this many rows, and any scores that it has on the first folds."""
     if not folds:
         return DESIGNS[0], []
     folds = _enough(folds, _SEARCH_ROWS)
@@ -92,7 +116,7 @@ def choose_design(
     return replace(design, noise=round(design.noise * (_MOST_SEARCH_ROWS / rows) ** 0.5, 3)), []
 
 
-def _best(task: Task, given: Given, rows: int, folds: list[Fold]) -> tuple[Design, list[Floats]]:
+def _best(task: Task, given: Given, rows: int, folds: list[Fold]) -> tuple[Design, list[Scores]]:
     designs: dict[Recipe, Design] = {}
     for design in DESIGNS:
         designs.setdefault(task.recipe(design, given, rows), design)
@@ -101,10 +125,14 @@ def _best(task: Task, given: Given, rows: int, folds: list[Fold]) -> tuple[Desig
     jobs = [partial(task.validate, recipe, fold) for recipe in designs for fold in folds]
     work = sum(recipe.length * len(fold.training) for recipe in designs for fold in folds)
     found = iter(together("Choosing the network", work, jobs))
-    logits = {design: [next(found) for _ in folds] for design in designs.values()}
+    scores = {design: [next(found) for _ in folds] for design in designs.values()}
     scored = np.concatenate([fold.validation for fold in folds])
-    best = min(logits, key=lambda design: task.loss(np.concatenate(logits[design]), scored))
-    return best, logits[best]
+    best = min(scores, key=lambda design: task.loss(joined_logits(scores[design]), scored))
+    return best, scores[best]
+
+
+def joined_logits(scores: Sequence[Scores]) -> Floats:
+    return np.concatenate([each.logits for each in scores])
 
 
 def _enough(folds: list[Fold], rows: int) -> list[Fold]:

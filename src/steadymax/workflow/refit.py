@@ -36,14 +36,17 @@ def refit(
 
         return View(chunks, chunk)
 
-    final = judged = repeat_on_chunks(fit, without(None), sample, seed)
-    checked = np.flatnonzero(parts.folds >= 0)
-    if not len(checked):
-        return replace(final, validation=None)
-    if parts.split["train_units"] < _ROWS_A_WEIGHT * weight_count(final.steps):
+    checked, judged = np.flatnonzero(parts.folds >= 0), None
+    if len(checked) and parts.split["train_units"] < _ROWS_A_WEIGHT * weight_count(fit.steps):
         fold = int(parts.folds[checked].min())
         checked = np.flatnonzero(parts.folds == fold)
-        judged = repeat_on_chunks(fit, without(fold), sample, seed)
+        judged = repeat_on_chunks(fit, without(fold), sample, seed, sample.take(checked))
+    final = repeat_on_chunks(judged or fit, without(None), sample, seed)
+    if not len(checked):
+        return replace(final, validation=None)
+    judged = judged or final
+    history = replace(final.history, validation_loss=judged.history.validation_loss)
     logits = Forward(schema, judged.steps)(parts.training.part.cells[checked], False)
     temperature = fit_temperature(logits, sample.labels[checked])
-    return replace(final, validation=Validation(checked, logits), temperature=temperature)
+    validation = Validation(checked, logits)
+    return replace(final, history=history, validation=validation, temperature=temperature)
