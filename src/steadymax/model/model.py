@@ -116,7 +116,7 @@ class Model(Record, kind="model"):
     @cached_property
     def steps_hash(self) -> str:
         """SHA-256 of all that decides the probabilities."""
-        return fingerprint((self.schema.features, self.steps))
+        return fingerprint((self.schema.flat_features, self.steps))
 
     @cached_property
     def checksum(self) -> str:

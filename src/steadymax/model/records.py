@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import Field, fields
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from steadymax.errors import InputError
 
 Tensors = dict[str, NDArray[Any]]
 
+_PLAIN = {str, float, int, bool}
 _KINDS: dict[str, type["Record"]] = {}
 
 
@@ -61,16 +63,21 @@ def _exactly(values: ArrayLike, dtype: np.dtype[Any], label: str) -> NDArray[Any
     return array
 
 
+@cache
+def _field_names(kind: str) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(_KINDS[kind]))
+
+
 def flatten(value: Any, tensors: Tensors, path: str = "") -> Any:
     """The JSON form of a value. Its arrays go into `tensors`, named by their place."""
 
     def inner(item: Any, key: object) -> Any:
-        return flatten(item, tensors, f"{path}.{key}".lstrip("."))
+        if type(item) in _PLAIN:  # A wide table has tens of thousands.
+            return item
+        return flatten(item, tensors, f"{path}.{key}" if path else str(key))
 
     if isinstance(value, Record):
-        parts = {
-            field.name: inner(getattr(value, field.name), field.name) for field in fields(value)
-        }
+        parts = {name: inner(getattr(value, name), name) for name in _field_names(value.kind)}
         return {"kind": value.kind, **parts}
     if isinstance(value, np.ndarray):
         tensors[path] = value

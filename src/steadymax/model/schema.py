@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadymax.arrays import Floats
 from steadymax.errors import InputError
-from steadymax.model.records import Record
+from steadymax.model.records import Record, flatten
 
 Label = str | int | float | bool
 
@@ -104,6 +104,11 @@ class Schema(Record, kind="schema"):
         if name != "features":
             raise AttributeError(f"'Schema' object has no attribute {name!r}")
         return vars(self).setdefault(name, _numeric_features(self.names, self.fills))
+
+    @cached_property
+    def flat_features(self) -> list[Any]:
+        """Their JSON form, kept because every model made with this schema hashes it."""
+        return flatten(self.features, {})
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ class Method:
                 f"Every row was used for training: no class has enough {self._units} to spare one."
             )
         elif self.kind == "test":
-            done = f"All {held:,} rows were tested."
+            done = f"All {held:,} rows were tested." if held > 1 else "One row was tested."
         else:
             done = f"{held:,} of {trained + held:,} rows were held out, {self.how}."
         return f"{done} {self.note}".strip()
@@ -67,8 +67,11 @@ class Method:
         unseen = ", and that the model never saw them" if self.kind == "test" else ""
         which = "tested" if self.kind == "test" else "held-out"
         new = "rows" if self.unit == "copies" else self._units
+        units = (
+            f"{held_units:,} {which} {self._units}" if held_units > 1 else f"{which} {self._units}"
+        )
         return (
-            f"The bounds assume that the {held_units:,} {which} {self._units} are independent"
+            f"The bounds assume that the {units} are independent"
             f"{unseen}. They hold for new {new} like {like}, in the same mix of classes{size}."
         )
 

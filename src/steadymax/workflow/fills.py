@@ -1,5 +1,6 @@
 """Fill values and categories, which come from the training rows alone."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadymax.arrays import Floats
-from steadymax.kernels.threads import map_blocks
 from steadymax.model.schema import UNSEEN_CATEGORY, Feature, Schema
+from steadymax.uncertainty.columnwise import lower_medians
 
 
 def count_categories(schema: Schema, cells: Floats, counted: Any = True) -> NDArray[np.intp]:
@@ -22,21 +23,16 @@ def count_categories(schema: Schema, cells: Floats, counted: Any = True) -> NDAr
 
 def fitted_schema(schema: Schema, cells: Floats, counts: NDArray[np.intp]) -> Schema:
     """Gaps take the median of `cells`, or the commonest category. Categories with no rows go."""
-    own_counts = np.split(counts, np.cumsum(schema.category_counts))
+    ends = np.cumsum(schema.category_counts).tolist()
 
-    def fitted(column: int, _: int) -> Feature:
-        feature, own = schema.features[column], own_counts[column]
-        if own.any():
+    def fitted(feature: Feature, median: float, end: int) -> Feature:
+        if feature.categories and (own := counts[end - len(feature.categories) : end]).any():
             seen = tuple(np.array(feature.categories, object)[own > 0])
             return Feature(feature.name, seen, int(own[own > 0].argmax()))
-        present = np.array(cells[:, column])
-        present = present[~np.isnan(present)]
-        if not len(present):
-            return feature
-        middle = (len(present) - 1) // 2  # A value that occurs: the mean of two could overflow.
-        return replace(feature, fill=np.partition(present, middle)[middle])
+        return feature if math.isnan(median) else Feature(feature.name, feature.categories, median)
 
-    return replace(schema, features=tuple(map_blocks(fitted, len(schema.features), 1)))
+    medians = lower_medians(cells).tolist()
+    return replace(schema, features=tuple(map(fitted, schema.features, medians, ends)))
 
 
 def recoded(cells: Floats, read_with: Schema, fitted: Schema) -> Floats:
