@@ -58,7 +58,10 @@ def centred(lines: Doubles) -> tuple[Doubles, Doubles]:
     """The mean of condensed rows, and lines whose products are their covariance."""
     total = lines[0] @ lines[0]
     centre = lines[1:] @ lines[0] / total
-    return centre, (lines[1:] - centre[:, None] * lines[0]) / np.sqrt(total)
+    moved = np.outer(-centre, lines[0])
+    moved += lines[1:]
+    moved *= total**-0.5
+    return centre, moved
 
 
 def fit_cloud(lines: Doubles, count: int, least_spread: Doubles, rank: int) -> Cloud:

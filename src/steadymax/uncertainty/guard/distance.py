@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from steadymax.arrays import Doubles
+from steadymax.kernels.threads import map_in_order
 from steadymax.uncertainty.guard.cloud import Cloud, centred, condensed, fit_cloud
 from steadymax.uncertainty.guard.sample import Sample, median
 
 FAR_SHARE = 0.007
 """The share of clean rows that the distance is meant to flag."""
+
+_WORTH_THREADS = 200_000
 
 
 def cloud_and_limit(
@@ -24,10 +27,15 @@ def cloud_and_limit(
     whole = np.hstack(parts)
     # A column may vary in one group only; that group must not set a limit that passes anything.
     fold_spread = np.maximum(least_spread, np.linalg.norm(centred(whole)[1], axis=1) / 2)
-    left_out = np.empty(sample.size)
-    for at, fold in enumerate(sample.folds):
+
+    def distances(at: int) -> Doubles:
         others = fit_cloud(np.hstack(parts[:at] + parts[at + 1 :]), count, fold_spread, rank)
-        left_out[fold] = others.distances(values[:, fold])
+        return others.distances(values[:, sample.folds[at]])
+
+    folds = len(sample.folds)
+    is_large = whole.size > _WORTH_THREADS
+    found = map_in_order(distances, folds, folds) if is_large else map(distances, range(folds))
+    left_out = np.concatenate(list(found))
     # With too few rows to see that far into the tail, the limit lies beyond the farthest.
     position = math.ceil((1 - FAR_SHARE) * (sample.size + 1))
     beyond = max(1 / (FAR_SHARE * sample.size), 1) ** 0.25
