@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from steadymax import progress
 from steadymax.arrays import Doubles
-from steadymax.chunks.base import Chunks
+from steadymax.chunks.base import Chunks, View
 from steadymax.kernels.blas import one_blas_thread
 from steadymax.training.blocks import Block, MemorySource, pack_all
 from steadymax.training.choice import tempered_loss
 from steadymax.training.encoding import survey
 from steadymax.training.fit import Fit, History, TrainingData
 from steadymax.training.linear import Options, column_penalties, fit_source, fit_split
+from steadymax.training.outliers import limited, limits_of, with_limits
 from steadymax.training.penalty import FoldRows
 from steadymax.training.prototypes import from_summary
 from steadymax.training.recipes import Design, given_settings, recipe_for
@@ -77,10 +78,17 @@ def repeat_on_chunks(
     """
     if fit.kind == "prototype":
         return from_summary(summary_of(chunks), **fit.settings).fit
-    census = chunks.total(Census.of)
-    if fit.kind == "linear":
-        return fit_linear_chunks(chunks, sample.classes, census, Options(**fit.settings), held)
-    return _fit_mlp_chunks(chunks, sample, census, fit.settings, seed, held)
+    if fit.kind == "mlp":
+        return _fit_mlp_chunks(chunks, sample, chunks.total(Census.of), fit.settings, seed, held)
+    settings = dict(fit.settings)
+    limits = (
+        limits_of(sample, column_moments(sample.inputs)) if settings.pop("clip", False) else None
+    )
+    if limits:
+        chunks = View(chunks, lambda chunk: replace(chunk, data=limited(chunk.data, limits)))
+        held = held and limited(held, limits)
+    census, options = chunks.total(Census.of), Options(**settings)
+    return with_limits(fit_linear_chunks(chunks, sample.classes, census, options, held), limits)
 
 
 def summary_of(chunks: Chunks) -> Summary:

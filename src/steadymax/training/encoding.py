@@ -121,7 +121,7 @@ def survey(
     with np.errstate(over="ignore"):
         far = np.maximum(moments.high - centre, centre - moments.low) > _LIMIT * spread
         typical = np.tile(centre, (2, 1))
-        for medians in _class_medians(table, labels, shuffled, far) if far.any() else ():
+        for medians in class_medians(table, labels, shuffled, far) if far.any() else ():
             typical[0, far] = np.minimum(typical[0, far], medians)
             typical[1, far] = np.maximum(typical[1, far], medians)
         reach = 1.5 * abs(typical - centre)
@@ -149,7 +149,7 @@ def _centre_and_spread(sample: Floats, moments: Moments) -> tuple[NDArray[np.flo
     return centre, np.where(mostly_one, np.maximum(spread, 0.3 * span), spread)
 
 
-def _class_medians(
+def class_medians(
     table: Floats, labels: NDArray[np.int32], rows: Positions, columns: NDArray[np.bool_]
 ) -> Iterator[Floats]:
     """A rare fault may lie far out in a tail. Under three rows, it cannot be told from a glitch."""

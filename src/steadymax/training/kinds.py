@@ -9,8 +9,8 @@ import numpy as np
 
 from steadymax.model.steps import weight_count
 from steadymax.training.fit import Fit, TrainingData
-from steadymax.training.linear import fit_linear
 from steadymax.training.mlp import fit_mlp
+from steadymax.training.outliers import fit_linear_clipped
 from steadymax.training.prototypes import fit_prototypes
 from steadymax.training.validation import cross_validate
 from steadymax.uncertainty.calibration import fit_temperature
@@ -21,7 +21,7 @@ _PLENTY_OF_VALIDATION_ROWS = 3000
 _AFFORDABLE = 1_500_000_000
 
 _FITS: dict[str, Callable[..., Fit]] = {
-    "linear": partial(fit_linear, scale="numbers"),
+    "linear": partial(fit_linear_clipped, scale="numbers"),
     "mlp": partial(fit_mlp, watch=True),
     "prototype": lambda data, seed, **settings: fit_prototypes(data, **settings),
 }
