@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,6 +113,33 @@ def test_unusable_fits_are_refused():
         smx.from_sklearn(network().fit(X, np.eye(3, dtype=int)[Y]))
     with pytest.raises(smx.InputError, match="Subtract 1000000013"):
         smx.from_sklearn(make_pipeline(StandardScaler(), LogisticRegression()).fit(X + 1e9, Y))
+
+
+@pytest.mark.parametrize(
+    ("front", "last", "offset"),
+    [
+        ([StandardScaler(with_std=False)], LogisticRegression(), 1e8),
+        ([RobustScaler(with_scaling=False)], smx.SoftmaxRegression(), 1e8),
+        ([Normalizer(), StandardScaler()], LogisticRegression(), 1e6),
+        ([StandardScaler(with_mean=False)], LogisticRegression(solver="newton-cholesky"), 1e6),
+    ],
+)
+def test_offsets_that_float32_would_lose_are_refused(front, last, offset):
+    rows = StandardScaler().fit_transform(X)
+    pipeline = make_pipeline(*front, last)
+    assert_agree(pipeline.fit(rows + 1, Y), rows + 1)
+    with warnings.catch_warnings(action="ignore"):
+        pipeline.fit(rows + offset, Y)
+    with pytest.raises(smx.InputError, match="float32"):
+        smx.from_sklearn(pipeline)
+
+
+def test_large_columns_that_vary_widely_or_not_at_all_convert():
+    rows = np.c_[X * 1e6, np.full(len(X), 1e9)]
+    assert_agree(make_pipeline(StandardScaler(), network()).fit(rows, Y), rows)
+    last = LogisticRegression(C=1e-12, solver="newton-cholesky")
+    rows = rows[:, :2]
+    assert_agree(make_pipeline(StandardScaler(with_std=False), last).fit(rows, Y), rows)
 
 
 def test_a_network_with_ramps_converts_after_a_column_is_dropped():

@@ -27,6 +27,8 @@ from steadymax.model.steps import Clip, Dense, Normalize, Relu, Repeat, Scale, S
 _SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
 _FRONT = (*_SCALERS, Normalizer, SimpleImputer)
 _LAST = LogisticRegression, LogisticRegressionCV, MLPClassifier
+_COARSE = 0.03
+"""The most that one step of float32 may move a scaled value, or a sum of the first layer."""
 
 
 def from_sklearn(pipeline: Any) -> Model:
@@ -46,12 +48,18 @@ def from_sklearn(pipeline: Any) -> Model:
     chain = _Chain(list(getattr(parts[0], "feature_names_in_", [f"x{i}" for i in range(count)])))
     for part in front:
         chain.add(part)
-    chain.end_scaling()
+    layers = chain.widened(_layers(last))
+    is_scaled = any(getattr(part, "scale_", None) is not None for part in front)
+    chain.end_scaling(0 if is_scaled else _sensitivity(layers[0]))
     features = (
         Feature(name, fill=fill) for name, fill in zip(chain.names, chain.fills, strict=True)
     )
-    steps = (*chain.steps, *chain.widened(_layers(last)))
-    return Model(Schema(tuple(features), tuple(last.classes_.tolist())), steps)
+    return Model(Schema(tuple(features), tuple(last.classes_.tolist())), (*chain.steps, *layers))
+
+
+def _sensitivity(first: Step) -> Any:
+    """How far a classifier's first step moves when each input moves by 1."""
+    return abs(first.weights).max(axis=1) if isinstance(first, Dense) else getattr(first, "gain", 0)
 
 
 def _parts(part: Any) -> Iterator[Any]:
@@ -94,6 +102,8 @@ class _Chain:
         self._kept = np.arange(len(names))
         """The columns that no imputer has dropped. The others stay in the model, as zeros."""
         self._centre, self._gain = np.zeros(len(names)), np.ones(len(names))
+        self._typical = np.zeros(len(names))
+        """Where each column lies, as far as the scalers tell. One may know it and not centre."""
 
     def add(self, part: Any) -> None:
         if type(part) is SimpleImputer:
@@ -105,28 +115,37 @@ class _Chain:
             self.steps.append(Normalize())
         else:
             centre, gain = _centre_and_gain(part)
-            self._centre[self._kept] += centre / self._gain[self._kept]
-            self._gain[self._kept] *= gain
+            kept, mean = self._kept, getattr(part, "mean_", None)
+            typical = centre if mean is None else mean
+            self._typical[kept] = self._centre[kept] + typical / self._gain[kept]
+            self._centre[kept] += centre / self._gain[kept]
+            self._gain[kept] *= gain
             if getattr(part, "clip", False):
                 self.end_scaling()
                 limits = getattr(part, "feature_range", (-1, 1))
                 low, high = (self._spread(np.full(len(self._kept), end)) for end in limits)
                 self.steps.append(Clip(low, high))
 
-    def end_scaling(self) -> None:
+    def end_scaling(self, unscaled: Any = 0) -> None:
+        """`unscaled` is what multiplies a column whose gain is 1: by default it is constant."""
         centre, gain = self._centre, self._gain
-        coarse = (np.spacing(abs(centre).astype(np.float32)) * gain > 0.03) & (gain != 1)
-        if coarse.any() and not self.steps:
+        with np.errstate(over="ignore", invalid="ignore"):
+            spacing = np.spacing(abs(self._typical).astype(np.float32))
+        coarse = spacing * np.where(gain == 1, unscaled, gain) > _COARSE
+        if coarse.any():
             column = int(coarse.argmax())
+            offset = float(self._typical[column])
+            remedy = "Centre the columns first" if self.steps else f"Subtract {offset!r} from it"
             raise InputError(
                 f"Column {self.names[column]!r} varies too little, for its size, for float32. "
-                f"Subtract {float(centre[column])!r} from it, and fit the pipeline again."
+                f"{remedy}, and fit the pipeline again."
             )
         if self.fills is None:
             self.fills = centre
         if centre.any() or (gain != 1).any():
             self.steps.append(Scale(centre, gain))  # type: ignore[arg-type]
-        self._centre, self._gain = np.zeros_like(centre), np.ones_like(gain)
+        self._centre, self._typical = np.zeros((2, len(gain)))
+        self._gain = np.ones_like(gain)
 
     def widened(self, steps: list[Step]) -> list[Step]:
         """A classifier's steps, made to take the dropped columns and ignore them."""
