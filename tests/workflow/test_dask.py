@@ -81,6 +81,22 @@ def test_columns_of_parquet_files(table, tmp_path):
         assert fitted.score(table[["s0"]], table.label) > 0.36
 
 
+def test_boolean_and_nullable_columns(table):
+    mixed = table[::40].assign(s0=table.s0 > 0).astype({"s1": "Float64", "s2": "double[pyarrow]"})
+    X, y = lazy_rows(mixed)
+    whole = smx.PrototypeClassifier().fit(X.compute(), mixed.label)
+    for labels in y, mixed.label:
+        spread = smx.PrototypeClassifier().fit(X, labels)
+        np.testing.assert_allclose(spread.prototypes_, whole.prototypes_, atol=1e-5)
+
+
+def test_the_blocks_of_a_vector_are_not_taken_for_rows():
+    model = smx.Model.from_weights(np.eye(3), np.zeros(3))
+    for vector in da.ones(6, chunks=3), dd.from_pandas(pd.Series(range(6)), npartitions=2):
+        with pytest.raises(smx.InputError, match="rows × features"):
+            model.predict(vector)
+
+
 def test_arrays_cut_both_ways(client, table):
     values, codes = table.iloc[:, :-1].to_numpy(), pd.factorize(table.label)[0]
     X, y = da.from_array(values, chunks=(9000, 3)), da.from_array(codes, chunks=11_000)
@@ -98,6 +114,7 @@ def test_arrays_cut_both_ways(client, table):
         (lambda X, y: (X, y[1:]), "one value for each"),
         (lambda X, y: (X, y * 0), "two classes"),
         (lambda X, y: (X / (X[:, :1] > 0), y), "NaN, infinity"),
+        (lambda X, y: (X[:, 0], y), "rows × features"),
         (lambda X, y: (X + 1e12, y), "Subtract"),
     ],
 )

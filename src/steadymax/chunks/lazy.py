@@ -5,6 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from steadymax.errors import InputError
+
 
 def is_dask(value: Any) -> bool:
     """Whether this is a Dask array, data frame or delayed value."""
@@ -20,21 +22,33 @@ def computed(value: Any) -> Any:
     return value.compute() if is_dask(value) else value
 
 
+def check_table(table: Any) -> None:
+    """Each block of a vector would pass for one row."""
+    if table.ndim != 2:
+        raise InputError(
+            f"A Dask X must be rows × features, not of {table.ndim} dimensions. "
+            "For one feature, use X[:, None] or X.to_frame()."
+        )
+
+
 def map_rows(function: Callable[[Any], NDArray[Any]], table: Any, empty: NDArray[Any]) -> Any:
     """A lazy array: `function` of each block of rows. `empty` is its result for no rows."""
 
     def block(rows: Any) -> NDArray[Any]:
         return function(rows) if len(rows) else empty
 
+    check_table(table)
     if is_dask_frame(table):
-        # Dask's own conversion miscounts partitions when its optimiser merges them.
-        from dask.array import concatenate, from_delayed
-        from dask.delayed import delayed
-
-        shape, lazy = (float("nan"), *empty.shape[1:]), delayed(block)
-        return concatenate(
-            [from_delayed(lazy(part), shape, meta=empty) for part in table.to_delayed()]
-        )
+        return map_partitions(block, table, empty)
     chunks = (table.chunks[0], *((size,) for size in empty.shape[1:]))
     dropped = () if empty.ndim == 2 else 1
     return table.rechunk({1: -1}).map_blocks(block, chunks=chunks, drop_axis=dropped, meta=empty)
+
+
+def map_partitions(function: Callable[[Any], NDArray[Any]], frame: Any, empty: NDArray[Any]) -> Any:
+    """Dask's own conversion to an array miscounts partitions when its optimiser merges them."""
+    from dask.array import concatenate, from_delayed
+    from dask.delayed import delayed
+
+    shape, lazy = (float("nan"), *empty.shape[1:]), delayed(function)
+    return concatenate([from_delayed(lazy(part), shape, meta=empty) for part in frame.to_delayed()])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from steadymax.arrays import Doubles
 from steadymax.chunks.base import Chunks, View
-from steadymax.chunks.lazy import is_dask, is_dask_frame, map_rows
+from steadymax.chunks.lazy import check_table, is_dask, is_dask_frame, map_partitions
 from steadymax.chunks.placing import CHUNK_CELLS, current_client, placed
 from steadymax.errors import InputError
 from steadymax.estimators.validation import encode_labels
@@ -108,14 +108,13 @@ def _parts(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """Delayed tuples of features, labels and maybe weights, cut as `X` is."""
     from dask.delayed import delayed
 
+    check_table(X)
     given = {"X": X, "y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
     if all(is_dask_frame(each) and each.npartitions == X.npartitions for each in given.values()):
         # Unoptimised, they keep their partitions and share the tasks that read them.
         blocks = [each.to_delayed(optimize_graph=False) for each in given.values()]
     else:
         X = given["X"] = _as_array(X)
-        if X.ndim != 2:
-            raise InputError(f"X must be rows × features, not of shape {X.shape}.")
         blocks = []
         for name, each in given.items():
             array = _as_array(each)
@@ -130,14 +129,23 @@ def _as_array(values: Any) -> Any:
     import dask.array
 
     if is_dask_frame(values):
-        values = map_rows(np.asarray, values, np.asarray(values._meta))
+        values = map_partitions(_values, values, _values(values._meta))
     if not is_dask(values):
         return dask.array.from_array(np.asarray(values), chunks=-1)
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
+def _values(block: Any) -> NDArray[Any]:
+    """NumPy alone would make objects of nullable columns, and of booleans beside numbers."""
+    kinds = list(block.dtypes) if hasattr(block, "columns") else []
+    is_plain = all(isinstance(kind, np.dtype) and kind.kind != "b" for kind in kinds)
+    if not is_plain and all(kind.kind in "biuf" for kind in kinds):
+        return block.to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(block)
+
+
 def _read(part: tuple[Any, ...]) -> Iterator[_Raw]:
-    inputs, y, *weights = map(np.asarray, part)
+    inputs, y, *weights = map(_values, part)
     if any(column.shape != (len(inputs),) for column in (y, *weights)):
         raise InputError("y and sample_weight need one value for each row, in the partitions of X.")
     if inputs.dtype.kind not in "biuf":
