@@ -92,6 +92,18 @@ def test_check_gradient_is_not_misled_by_a_nearby_kink():
     assert smx.check_gradient(lambda x: np.maximum(x, 0).sum(), [3e-6, -3e-6], [1, 0])
 
 
+@pytest.mark.parametrize(("size", "offset", "step"), [(1e11, 0, 1e6), (1, 1e11, 1)])
+def test_check_gradient_refuses_a_step_that_rounding_swallows(size, offset, step):
+    def loss(x):
+        return (x**2).sum() + offset
+
+    x = np.array([1.0, -2.0]) * size
+    with pytest.raises(smx.InputError, match="larger step"):
+        smx.check_gradient(loss, x, 3 * x)
+    assert smx.check_gradient(loss, x, 2 * x, step=step)
+    assert not smx.check_gradient(loss, x, 3 * x, step=step)
+
+
 def test_check_gradient_at_a_minimum_and_with_a_forgotten_mean():
     assert smx.check_gradient(lambda x: 5 + (x**2).sum(), np.zeros(3), lambda x: 2 * x)
     assert not smx.check_gradient(

@@ -125,6 +125,14 @@ def test_the_shifted_range_leaves_out_a_difference_that_overflows():
     assert smx.audit([1e308, -1e308, 0]).shifted_range == (-1e308, 0)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_byte_order_does_not_change_an_audit(dtype):
+    z = Z.astype(dtype)
+    pair = z, smx.softmax(z, dtype=dtype)
+    swapped = (array.astype(array.dtype.newbyteorder()) for array in pair)
+    assert smx.audit(*swapped) == smx.audit(*pair)
+
+
 def test_a_masked_class_is_no_underflow():
     codes = [finding.code for finding in smx.audit([[0, 1, -inf], [0, -inf, -inf]]).findings]
     assert codes == ["negative_infinity"]

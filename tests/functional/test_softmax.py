@@ -219,6 +219,7 @@ SQUARE = np.zeros((4, 4))
         ([1, None], {}, "real numbers"),
         ([[1, 2], [3]], {}, "same length"),
         (np.ma.array([1, 2], mask=[0, 1]), {}, "masked array"),
+        (list(np.ma.masked_equal([[1, 2], [3, 9]], 9)), {}, "masked array"),
         (np.empty((2, 0)), {}, "no classes"),
         (SQUARE, {"axis": 2}, "axis=2"),
         (SQUARE, {"axis": (0, -2)}, "different"),

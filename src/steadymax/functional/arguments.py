@@ -38,7 +38,8 @@ def lazy() -> ModuleType:
 
 
 def as_array(values: ArrayLike, name: str) -> Array:
-    if hasattr(values, "_mask") and np.ma.is_masked(values):
+    parts: Any = values if isinstance(values, list | tuple) and values else [values]
+    if hasattr(parts[0], "_mask") and any(map(np.ma.is_masked, parts)):
         raise InputError(
             f"{name} is a masked array, whose mask would be lost. Fill it first: for logits, "
             f"{name}.filled(-np.inf) leaves the masked classes out."

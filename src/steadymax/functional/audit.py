@@ -22,6 +22,8 @@ from steadymax.kernels import audit as loops
 _Survey: TypeAlias = tuple[float, float, int, int, int]
 
 _TYPES = {dtype: dtype.name for dtype in (HALF, SINGLE, DOUBLE)}
+# By character, which is the same in either byte order.
+_NARROW: dict[str, DType] = {"e": HALF, "f": SINGLE}
 # What one number costs in uncompiled loops, counted in NumPy's multiplications.
 _WORK = 2000
 _SAME_LOGIT = 1e-6
@@ -51,7 +53,7 @@ def audit(
         )
     (shape,) = shapes
     (axis,) = arguments.class_axes(arguments.whole_number(axis, "axis"), len(shape))
-    types = {name: x.dtype if x.dtype in _TYPES else DOUBLE for name, x in given.items()}
+    types = {name: _NARROW.get(x.dtype.char, DOUBLE) for name, x in given.items()}
     dtype = min(types.values())
     if tolerance is None:
         tolerance = _tolerance(dtype if "p" in given else max(dtype, SINGLE), shape[axis])

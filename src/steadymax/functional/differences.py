@@ -62,7 +62,13 @@ def check_gradient(
     loss = _loss_of(function(point.copy()))
 
     # Rounding in the loss blurs the differences by this much, which is not the gradient's fault.
-    least_size = 4 * sys.float_info.epsilon * abs(loss) / step / tolerance
+    blur = 4 * sys.float_info.epsilon * abs(loss) / step
+    if _floor(given, 0.01) < blur < np.inf:
+        raise InputError(
+            f"The loss, {loss:.3g}, is so large that a step of {step:g} is lost in its rounding, "
+            "and a wrong gradient would pass. Give a larger step, or scale x and the loss down."
+        )
+    least_size = blur / tolerance
 
     def moved(entries: int | slice, reach: float | Array) -> float:
         nudged = point.copy()
