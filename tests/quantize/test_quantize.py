@@ -103,6 +103,23 @@ def test_an_outlier_beyond_a_clip_costs_nothing(outlier):
     assert worst_error(model, rows[::2], rows) < 0.01
 
 
+@pytest.mark.parametrize("outlier", [-1e5, 1e9, 1e18])
+@pytest.mark.parametrize("recipe", [["scale"], ["scale", 8, "relu"], ["normalize"]], ids=str)
+def test_an_outlier_with_no_clip_saturates_and_spares_the_other_rows(recipe, outlier):
+    model = build(4, recipe, 3)
+    rows = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32)
+    rows[0, 0] = outlier
+    assert worst_error(model, rows[:300], rows[300:]) < 0.03
+
+
+def test_an_outlier_keeps_the_labels_of_a_model_that_is_never_sure():
+    random = np.random.default_rng(0)
+    model = Model.from_weights(random.normal(size=(4, 3)) / 200, np.zeros(3))
+    rows = random.normal(size=(600, 4))
+    rows[0, 0] = 1e9
+    assert (quantize(model, None, rows)[0].predict(rows) == model.predict(rows)).mean() > 0.97
+
+
 def test_a_clip_between_two_counts_is_followed():
     steps = Clip([0.1, -0.3], [0.2, 2.5]), Dense([[9.0, -9], [1, -1]], [-2.0, 2])
     rows = np.array([[a, b] for a in range(-1, 3) for b in range(-2, 5)])

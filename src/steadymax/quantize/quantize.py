@@ -31,12 +31,17 @@ from steadymax.quantize.ranges import (
     input_range,
     value_limit,
     widened,
+    without_outliers,
 )
 from steadymax.quantize.rounding import Scaled, round_layer
 
 SAMPLE_ROWS = 8192
 SAMPLE_VALUES = 1 << 23
 """The most rows that rounding is fitted on, and the most values in one layer's inputs for them."""
+CLOSE = 0.01
+"""A mean error in probability, plus the share of changed labels, that needs no other attempt."""
+SPANS_FOLLOWED = 64, 8
+"""How far other attempts follow a column beyond most of its values, in spans of those."""
 
 
 def quantize(
@@ -55,16 +60,38 @@ def quantize(
     network = fold(schema, model.steps)
     with progress.task("Quantising"):
         found = survey(schema, cells)
-        converter = choose_adc(schema, found, network.front, adc)
         sample = _sample(cells, found, max(max(layer.weights.shape) for layer in network.layers))
-        trace = _Trace.of(network, schema.filled(sample))
-        meaning = _input_meaning(schema, converter, found, network, trace.inputs)
-        encoding = fit_encoding(schema, converter, network.front, meaning)
-        inputs = encoding.apply(converter.counts(schema, sample))
-        layers = _layers(network, trace, meaning, inputs)
-        steps = converter, encoding, *layers
-        integer_guard = quantize_guard(guard, schema, converter, found, sample) if guard else None
+        steps = _closest_steps(network, schema, found, sample, adc)
+        integer_guard = quantize_guard(guard, schema, steps[0], found, sample) if guard else None
     return IntegerModel(schema, steps, profile=model.profile), integer_guard
+
+
+def _closest_steps(
+    network: Network, schema: Schema, found: Extremes, sample: Floats, adc: AdcSettings | None
+) -> tuple[Any, ...]:
+    """Following a wild value can leave no bits for the others. If so, wild values saturate."""
+    filled = schema.filled(sample)
+    exact = _Trace.of(network, filled)
+    powers = np.exp(exact.outputs[-1] - exact.outputs[-1].max(axis=1, keepdims=True))
+    wanted = powers / powers.sum(axis=1, keepdims=True)
+
+    def attempt(version: Network, trace: _Trace) -> tuple[tuple[Any, ...], float]:
+        converter = choose_adc(schema, found, version.front, adc)
+        meaning = _input_meaning(schema, converter, found, version, trace.inputs)
+        encoding = fit_encoding(schema, converter, version.front, meaning)
+        inputs = encoding.apply(converter.counts(schema, sample))
+        steps = converter, encoding, *_layers(version, trace, meaning, inputs)
+        given = IntegerModel(schema, steps).by_numpy(inputs, softmax=True)
+        relabelled = given.argmax(axis=1) != wanted.argmax(axis=1)
+        return steps, float(abs(given - wanted).max(axis=1).mean() + relabelled.mean())
+
+    best, least = attempt(network, exact)
+    for spans in SPANS_FOLLOWED:
+        if least > CLOSE and (tamed := without_outliers(network, exact.inputs, spans)):
+            steps, error = attempt(tamed, _Trace.of(tamed, filled))
+            if error < least / 2:
+                best, least = steps, error
+    return best
 
 
 def _sample(cells: Floats, found: Extremes, width: int) -> Floats:

@@ -5,7 +5,7 @@ Values have 8 bits to spare, and we spend them here: each gets a unit at which i
 large as the others, unless its own rounding would then cost more than theirs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from steadymax.model.integer.counts import (
 from steadymax.model.integer.steps import MAX_SUM
 from steadymax.model.schema import Schema
 from steadymax.quantize.columns import Extremes
-from steadymax.quantize.network import Front
+from steadymax.quantize.network import Front, Network
 
 TINY = 1e-200
 """Stands in for 0 as a divisor."""
@@ -92,6 +92,20 @@ def input_range(schema: Schema, found: Extremes, front: Front) -> tuple[Doubles,
     trained = np.sort(front.line(inputs), axis=0)
     low, high = np.clip(np.where(is_number, widened(*trained), trained), front.low, front.high)
     return low, high
+
+
+def without_outliers(network: Network, inputs: Doubles, spans: float) -> Network | None:
+    """The network with a clip on each input that strays over `spans` times the span of its middle
+    96% beyond that middle, or None if none does."""
+    low, high = np.quantile(inputs, [0.02, 0.98], axis=0)
+    # Ahead of normalising, all inputs share one unit.
+    span = max(high.max(), 0) - min(low.min(), 0) if network.normalize else high - low
+    low, high, front = low - spans * span, high + spans * span, network.front
+    strays = (span > 0) & ((inputs < low) | (inputs > high)).any(axis=0)
+    low, high = np.where(
+        strays, np.clip([low, high], front.low, front.high), [front.low, front.high]
+    )
+    return replace(network, front=replace(front, low=low, high=high)) if strays.any() else None
 
 
 def fit_ramp(slope: Doubles, intercept: Doubles, ends: Doubles, fill: Doubles) -> Ramp:
