@@ -8,18 +8,18 @@ A row is its class's centre plus a residual, so a metric needs only the inner pr
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadymax.arrays import Doubles, Floats, Positions, Reals
 from steadymax.kernels.moments import add_class_sums
 from steadymax.kernels.prototypes import write_excess, write_residuals
 from steadymax.model.steps import Normalize, Scale, Step
 from steadymax.training.summary import Summary
-from steadymax.uncertainty.stream_split import mixed, uniform
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ClassMeans:
         sampled: Any = np.bincount(labels, weights, len(totals))
         if len(labels) < summary.rows:
             centres = np.zeros(centres.shape)
-            add_class_sums(sample.inputs, labels, weights / sampled[labels], centres)
+            add_class_sums(sample.inputs, labels, weights / sampled.take(labels), centres)
 
         self.freedom = len(labels) - int(np.count_nonzero(sampled))
         roots = np.sqrt(weights * (len(labels) / sampled.sum() / max(self.freedom, 1)))
@@ -78,19 +78,18 @@ class ClassMeans:
         """The residuals are weighted so that their product with themselves is the covariance."""
         write_residuals(sample.inputs, labels, centres, roots, gain, self.residuals, self.variances)
 
-        (scored,) = np.nonzero(totals[labels] > weights * (1 + 1e-9))
-        self.counts = np.ones(len(scored), np.float32)
-        """How many sampled rows each scored row stands for."""
-        if len(scored) > most:
-            # One outlier, or one row of a rare class, can hold much of the total loss.
-            lengths = np.vecdot(self.residuals, self.residuals) / roots**2
-            rarities = 1 / np.bincount(labels)[labels]
-            sizes = 1 + lengths / (lengths.mean() or 1) + rarities / rarities.mean()
-            drawn, self.counts = _draw(sample.positions[scored], sizes[scored], most)
-            scored = scored[drawn]
+        can_leave = totals.take(labels) > weights * (1 + 1e-9)
+        if np.count_nonzero(can_leave) > most:
+            scored, self.counts = _draw(self._importance(labels, roots) * can_leave, most)
+        else:
+            (scored,) = can_leave.nonzero()
+            self.counts = np.ones(len(scored), np.float32)
+            """How many sampled rows each scored row stands for."""
         self.scored: Any = slice(None) if len(scored) == len(labels) else scored
         self.labels, weights = labels[self.scored], weights[self.scored]
-        stretch, pull = _stretch(np.array([totals[self.labels], sampled[self.labels]]), weights)
+        stretch, pull = _stretch(
+            np.array([totals.take(self.labels), sampled.take(self.labels)]), weights
+        )
         self._factors = np.array([1 / roots[self.scored], stretch, pull, pull, pull, pull])
 
         few = len(labels) <= most or not len(scored)
@@ -107,6 +106,14 @@ class ClassMeans:
         self.means[self.absent] = 0
         places = self.near.searchsorted(self.labels)
         self._indices = np.array([self.labels, self.centres[places], places])
+
+    def _importance(self, labels: NDArray[np.int32], roots: Doubles) -> Doubles:
+        """A third is shared by rows, a third by classes and a third by squared residuals, since one
+        outlier, or one row of a rare class, can hold much of the total loss."""
+        rows = np.bincount(labels)
+        by_class = 1 / len(labels) + 1 / np.maximum(rows * np.count_nonzero(rows), 1)
+        lengths = np.einsum("ij,ij->i", self.residuals, self.residuals) / roots**2
+        return by_class.take(labels) + lengths / (lengths.sum() or 1)
 
     def euclidean(self) -> Distance:
         variance = self.variance(self.variances, self.means)
@@ -195,12 +202,17 @@ class ClassMeans:
         return max(spacing, 0.0) if spacing < np.inf else 0.0
 
 
-def _draw(positions: Positions, sizes: Doubles, most: int) -> tuple[Positions, Floats]:
+def _draw(sizes: Doubles, most: int) -> tuple[Positions, Floats]:
     """Priority sampling: rows drawn in proportion to `sizes`, and how many each stands for."""
-    priorities = sizes / (1 - uniform(mixed(positions, salt=1)))
+    priorities = sizes * _luck(len(sizes))
     bar = np.partition(priorities, -most - 1)[-most - 1]
     (drawn,) = np.nonzero(priorities > bar)
     return drawn, np.maximum(bar / sizes[drawn], 1).astype(np.float32)
+
+
+@lru_cache(maxsize=2)
+def _luck(rows: int) -> Doubles:
+    return 1 / (1 - np.random.default_rng(0).random(rows))
 
 
 def _inverse_root(squares: Doubles) -> Doubles:

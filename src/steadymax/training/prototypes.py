@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ _EVIDENCE, _LEAST_GAIN = 2.5, 0.01
 """By how many standard errors, and nats besides, another distance must beat the usual one."""
 _FEW_ROWS = 1000
 """Beyond this many rows, a smaller gain will do."""
+_NARROW = 16
 _FEWEST_SCORED, _MOST_SCORED, _SCORED_LOGITS = 128, 640, 1 << 15
 """One choice and one temperature need only so many rows: fewer, where each has many logits."""
 
@@ -75,7 +77,8 @@ def from_summary(
     is_tall = len(sample.labels) >= len(summary.class_weights) + 2 * len(step.gain)
     is_mild = shrinkage == "auto" or float(shrinkage) >= 1e-3
     dtype = np.float32 if is_tall and is_mild else np.float64
-    with one_blas_thread():
+    # NumPy's and SciPy's BLAS threads would fight, once matrices are large enough to wake them.
+    with one_blas_thread() if len(step.gain) > _NARROW else nullcontext():
         plain = ClassMeans(summary, step, len(sample.labels) if validate else enough, dtype)
         best = _best(_trials(summary, plain, distance, shrinkage, scale), plain.counts)
         chosen = best.distance
@@ -115,6 +118,7 @@ def _trials(
 ) -> Iterator[_Trial]:
     """The usual choice comes first."""
     attempt = partial(_attempt, labels=plain.labels, counts=plain.counts)
+    needs_shape = False
     if distance in ("auto", "covariance"):
         cloud = Covariance(plain, _sharpened_scale(summary, plain) if scale else plain.step)
         # The sampling error of a covariance's eigenvalues grows as √(columns / rows).
@@ -126,12 +130,16 @@ def _trials(
         if shrinkage == "auto":
             yield (usual := shrunk(1))
             yield (weaker := shrunk(0.1))
-            yield shrunk(0.001 if weaker.loss < usual.loss else 10)
+            wants_less = weaker.loss < usual.loss
+            yield (third := shrunk(0.001 if wants_less else 10))
+            # Many rows that refuse more shrinkage will not want their correlations ignored.
+            needs_shape = plain.freedom > _FEW_ROWS and (wants_less or usual.loss < third.loss)
         else:
             yield attempt(cloud.distance(float(shrinkage)))
-    if distance in ("auto", "euclidean"):
+    if distance in ("auto", "euclidean") and not needs_shape:
         yield attempt(plain.euclidean())
-    if distance in ("auto", "cosine"):
+    # Nor, among a few columns, will they do without a row's length as well.
+    if distance in ("auto", "cosine") and not (needs_shape and plain.columns <= _NARROW):
         yield attempt(plain.cosine())
 
 

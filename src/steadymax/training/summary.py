@@ -56,6 +56,8 @@ class Summary(Additive):
 
     def among(self, places: Positions, classes: int) -> "Summary":
         """The same rows in a longer list of classes, where class k has moved to `places[k]`."""
+        if classes == len(places):
+            return self
         weights, sums = np.zeros(classes), np.zeros((classes, self.class_sums.shape[1]))
         weights[places], sums[places] = self.class_weights, self.class_sums
         sample = replace(self.sample, labels=places[self.sample.labels].astype(np.int32))

@@ -56,7 +56,9 @@ def temperature_of(
     if mean + lost == 0:
         return 1.0
     if mean + lost < 0:
-        offset = max(lost, _typical_margin(gaps, labels) / 2) if smooth else lost
+        # With over √n errors, the typical margin is at most one of theirs.
+        is_short = smooth and np.count_nonzero(true_gaps) <= math.isqrt(len(labels))
+        offset = max(lost, _typical_margin(gaps, labels) / 2) if is_short else lost
         if mean + offset >= 0:
             return 1.0
         return 1 / _root(at, offset, mean, variance, 1.0, 1 / LOWEST_TEMPERATURE)
