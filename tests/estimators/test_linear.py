@@ -118,3 +118,19 @@ def test_divergence_is_an_error():
 def test_bad_parameters_are_named(options):
     with pytest.raises(smx.InputError, match=next(iter(options))):
         smx.SoftmaxRegression(**options).fit(X, Y)
+
+
+def test_masked_cells_are_gaps():
+    masked = np.ma.masked_greater(X, X.max() - 1e-9)
+    with pytest.raises(smx.InputError, match="NaN"):
+        smx.SoftmaxRegression().fit(masked, Y)
+    with pytest.raises(smx.InputError, match="NaN"):
+        smx.SoftmaxRegression().fit(np.ma.array(X), Y).predict(masked)
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("Int64", "i"), ("boolean", "b")])
+def test_nullable_labels_keep_their_type(dtype, kind):
+    labels = pd.Series((Y > 0).astype(int)).astype(dtype)
+    assert smx.SoftmaxRegression().fit(X, labels).classes_.dtype.kind == kind
+    with pytest.raises(smx.InputError, match="no label"):
+        smx.SoftmaxRegression().fit(X, labels.mask(labels.index == 3))

@@ -150,6 +150,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
+        if isinstance(X, np.ma.MaskedArray):
+            X = np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else X.data
         sparse = "csr" if self._takes_sparse else False
         try:
             X = validate_data(self, X, reset=reset, accept_sparse=sparse, ensure_all_finite=False)

@@ -42,7 +42,7 @@ def check_number(
 def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.int32]]:
     """The sorted classes, and each row's place among them."""
     if not (isinstance(y, np.ndarray) and y.ndim == 1):
-        y = column_or_1d(y, warn=True)
+        y = column_or_1d(np.asarray(y) if hasattr(y, "to_numpy") else y, warn=True)
     if y.dtype.kind in "OUT":
         return _encode_objects(y)
     if y.dtype.kind == "f":
