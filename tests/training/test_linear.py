@@ -291,3 +291,13 @@ def test_held_rows_correct_the_penalty_of_a_streamed_fit(start):
     with spooled([chunk]) as chunks:
         fit = repeat_on_chunks(chosen, chunks, held, 0, held)
     assert 0.25 <= fit.settings["C"] <= 4  # The categories' effects have variance 1.
+
+
+@pytest.mark.parametrize("common", [30, 300, 3000])
+def test_the_search_for_c_crosses_the_plateau_of_a_large_common_part(common):
+    X, y = made_up(900, 4, 3, noise=0.3)
+    shifted = X + common * np.random.default_rng(1).normal(size=(900, 1))
+    known = fit_linear(rows_of(X - X.mean(axis=1, keepdims=True), y))
+    found = fit_linear(rows_of(shifted, y))
+    scores = [np.mean(fit.validation.logits.argmax(axis=1) == y) for fit in (found, known)]
+    assert scores[0] > scores[1] - 0.02

@@ -30,5 +30,16 @@ def test_far_values_that_tell_are_not_clipped():
     X = generator.standard_cauchy((4000, 5)).astype(np.float32)
     logits = X @ generator.normal(size=(5, 3)) + generator.gumbel(size=(4000, 3))
     data = TrainingData(X, logits.argmax(axis=1).astype(np.int32), 3)
-    assert fit_kind("linear", data, 0, C=1, clip=True).settings["clip"]
     assert [step.kind for step in fit_kind("linear", data, 0).steps] == ["scale", "dense"]
+
+
+@pytest.mark.parametrize("options", [{}, {"memory": "1MB"}, {"integer": True}])
+@pytest.mark.parametrize("kind", ["linear", "prototype"])
+def test_a_few_wild_cells_cost_little(kind, options):
+    clean = linear_table(np.random.default_rng(0).normal(size=(7000, 4)))
+    spoilt = clean.copy()
+    spoilt.loc[::350, "a"] = 99
+    model = smx.train(spoilt, label="label", model=kind, **options)
+    best = np.mean(clean[list("abc")].to_numpy().argmax(axis=1) == clean.label)
+    assert np.mean(model.predict(clean) == clean.label) > best - 0.01
+    assert model.predict_proba(clean).max(axis=1).mean() == pytest.approx(best, abs=0.03)

@@ -16,7 +16,7 @@ from steadymax.training.choice import tempered_loss
 from steadymax.training.encoding import survey
 from steadymax.training.fit import Fit, History, TrainingData
 from steadymax.training.linear import Options, column_penalties, fit_source, fit_split
-from steadymax.training.outliers import limited, limits_of, with_limits
+from steadymax.training.outliers import design_of, limited, with_limits
 from steadymax.training.penalty import FoldRows
 from steadymax.training.prototypes import from_summary
 from steadymax.training.recipes import Design, given_settings, recipe_for
@@ -76,17 +76,14 @@ def repeat_on_chunks(
     `held` are rows that the chunks lack. A network records their loss. Softmax regression chooses
     C again by them, since a small sample cannot see what many rare columns are worth.
     """
-    if fit.kind == "prototype":
-        return from_summary(summary_of(chunks), **fit.settings).fit
     if fit.kind == "mlp":
         return _fit_mlp_chunks(chunks, sample, chunks.total(Census.of), fit.settings, seed, held)
-    settings = dict(fit.settings)
-    limits = (
-        limits_of(sample, column_moments(sample.inputs)) if settings.pop("clip", False) else None
-    )
+    settings, limits = design_of(fit, sample)
     if limits:
         chunks = View(chunks, lambda chunk: replace(chunk, data=limited(chunk.data, limits)))
         held = held and limited(held, limits)
+    if fit.kind == "prototype":
+        return with_limits(from_summary(summary_of(chunks), **settings).fit, limits)
     census, options = chunks.total(Census.of), Options(**settings)
     return with_limits(fit_linear_chunks(chunks, sample.classes, census, options, held), limits)
 

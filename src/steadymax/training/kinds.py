@@ -9,8 +9,9 @@ import numpy as np
 
 from steadymax.model.steps import weight_count
 from steadymax.training.fit import Fit, TrainingData
+from steadymax.training.linear import fit_linear
 from steadymax.training.mlp import fit_mlp
-from steadymax.training.outliers import fit_linear_clipped
+from steadymax.training.outliers import design_of, fit_clipped, limited
 from steadymax.training.prototypes import fit_prototypes
 from steadymax.training.validation import cross_validate
 from steadymax.uncertainty.calibration import fit_temperature
@@ -21,7 +22,7 @@ _PLENTY_OF_VALIDATION_ROWS = 3000
 _AFFORDABLE = 1_500_000_000
 
 _FITS: dict[str, Callable[..., Fit]] = {
-    "linear": partial(fit_linear_clipped, scale="numbers"),
+    "linear": partial(fit_linear, scale="numbers"),
     "mlp": partial(fit_mlp, watch=True),
     "prototype": lambda data, seed, **settings: fit_prototypes(data, **settings),
 }
@@ -29,6 +30,11 @@ _FITS: dict[str, Callable[..., Fit]] = {
 
 def fit_kind(kind: str, data: TrainingData, seed: int, **settings: Any) -> Fit:
     """Train one kind, choosing whatever `settings` leave open."""
+    fit = partial(_validated, kind, seed, settings)
+    return fit(data) if kind == "mlp" else fit_clipped(fit, data)
+
+
+def _validated(kind: str, seed: int, settings: dict[str, Any], data: TrainingData) -> Fit:
     fit = _FITS[kind](data, seed=seed, **settings)
     if kind != "prototype" or len(data.labels) <= _FEW_ROWS_A_CLASS * data.classes:
         return fit
@@ -49,7 +55,9 @@ def with_every_fold(fit: Fit, data: TrainingData, seed: int) -> Fit:
     if len(data.labels) * weight_count(fit.steps) > _AFFORDABLE:
         return fit
     folds = np.unique(data.folds[data.folds >= 0]).tolist()
-    return replace(fit, validation=cross_validate(_repeat(fit, seed), data, folds, fit.validation))
+    settings, limits = design_of(fit, data)
+    repeat, rows = _repeat(replace(fit, settings=settings), seed), limited(data, limits)
+    return replace(fit, validation=cross_validate(repeat, rows, folds, fit.validation))
 
 
 def _repeat(fit: Fit, seed: int) -> Callable[[TrainingData], Fit]:

@@ -1,9 +1,10 @@
-"""Holding gross outliers, such as a logger's -9999, near the other rows for a linear fit.
+"""Holding gross outliers, such as a logger's -9999, near the other rows. Networks clip anyway.
 
 A few of them inflate a column's deviation until its real variation is penalised away, and each
 pulls on the weights in proportion to its distance.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,44 +14,46 @@ from steadymax.model.steps import Clip, Scale
 from steadymax.training.choice import choose
 from steadymax.training.encoding import class_medians
 from steadymax.training.fit import Fit, TrainingData
-from steadymax.training.linear import fit_linear
-from steadymax.training.scaling import Moments, column_moments
+from steadymax.training.scaling import column_moments
 
 _LARGEST = float(np.finfo(np.float32).max)
 _SAMPLE_ROWS, _FEWEST_ROWS = 1000, 20
 _TAIL = 0.1
 """The share of rows at each end of a column that lie outside its bulk."""
 _GROSS = 10.0
-"""The deviation, in widths of the bulk, that calls for limits. A normal column has 0.4."""
+"""A value this many widths beyond the bulk calls for limits. A width is 2.6 normal deviations."""
+_WORTHWHILE = 0.01
 _ROOM = 0.5
 """How many widths the limits lie beyond the bulk."""
 
 
-def fit_linear_clipped(data: TrainingData, *, clip: bool = False, **options: Any) -> Fit:
-    """`fit_linear`, with limits where validation favours them: far values may also be real.
-
-    Only a search for C validates. At a given C there are limits if `clip` asks for them.
-    """
-    moments = column_moments(data.inputs)
-    limits = limits_of(data, moments) if clip or "C" not in options else None
-    fits = [with_limits(fit_linear(limited(data, limits), **options), limits)] if limits else []
-    if not (clip and fits):
-        fits.append(fit_linear(data, moments=moments, **options))
-    return choose(fits, data.labels).fit if len(fits) > 1 else fits[0]
+def fit_clipped(fit: Callable[[TrainingData], Fit], data: TrainingData) -> Fit:
+    """`fit` of the rows, within limits if validation favours that: far values may also be real."""
+    plain, limits = fit(data), _limits_of(data)
+    if limits is None:
+        return plain
+    clipped = with_limits(fit(limited(data, limits)), limits)
+    losses = [entry.log_loss or 0.0 for entry in choose([plain, clipped], data.labels).entries]
+    return clipped if losses[-1] < (1 - _WORTHWHILE) * losses[0] else plain
 
 
-def limits_of(data: TrainingData, moments: Moments) -> Clip | None:
+def design_of(fit: Fit, data: TrainingData) -> tuple[dict[str, Any], Clip | None]:
+    """The settings and the limits that repeat a fit which was made on `data`."""
+    settings = dict(fit.settings)
+    return settings, _limits_of(data) if settings.pop("clip", False) else None
+
+
+def _limits_of(data: TrainingData) -> Clip | None:
     """Limits for the raw columns that need them. They take in every class's typical value."""
     count = len(data.labels)
     if count < _FEWEST_ROWS:
         return None
     rows = np.random.default_rng(0).permutation(count)
-    sample, tail = (
-        np.sort(data.inputs[rows[:_SAMPLE_ROWS]].T),
-        int(_TAIL * min(count, _SAMPLE_ROWS)),
-    )
+    sample, moments = np.sort(data.inputs[rows[:_SAMPLE_ROWS]].T), column_moments(data.inputs)
+    tail = int(_TAIL * sample.shape[1])
     low, high = sample[:, [tail, -1 - tail]].T.astype(np.float64)
-    gross = (low < high) & (moments.deviation > _GROSS * (high - low))
+    reach = np.maximum(moments.high - high, low - moments.low)
+    gross = (low < high) & (reach > _GROSS * (high - low))
     if not gross.any():
         return None
     for medians in class_medians(data.inputs, data.labels, rows, gross):

@@ -14,12 +14,14 @@ from steadymax.training.choice import tempered_loss
 from steadymax.training.objective import Objective
 from steadymax.training.solver import minimise
 
-_STEP = 4.0
-_FIRST, _LOWEST, _HIGHEST = 0.25, 4e-6, 4e4
+_STEP, _STRIDE = 4.0, 256.0
+_FIRST, _LOWEST, _HIGHEST = 0.25, 4e-6, 1e9
 _WORTHWHILE = 1e-3
 """The relative fall in validation loss that justifies a weaker penalty."""
 _NATS = 1.0
 """A smaller fall in the summed loss is no evidence: rows with no error would raise C for ever."""
+_LEAP = 20.0
+"""A stride must gain this many times as much as a step."""
 _TOL, _MAX_ITER = 3e-3, 100
 
 
@@ -69,17 +71,27 @@ def search(
         loss, temperature = tempered_loss(joined, labels, weights)
         return Trial(C, fits, joined, temperature, loss)
 
-    with progress.task("Choosing the penalty") as advance:
-        best = first = attempt(start, None)
-        for step in _STEP, 1 / _STEP:
-            while _LOWEST < best.C * step / start < _HIGHEST:
-                trial = attempt(best.C * step, best.parameters)
-                if not trial.loss < best.loss * (1 - _WORTHWHILE) - _NATS / len(labels):
-                    break
-                best = trial
-            if best is not first:
+    def beats(trial: Trial, other: Trial, times: float = 1.0) -> bool:
+        return trial.loss < other.loss - times * (other.loss * _WORTHWHILE + _NATS / len(labels))
+
+    def walk(best: Trial, step: float, stride: float | None = None) -> Trial:
+        """Step while that helps. With `stride`, cross level ground in such steps."""
+        last, factor = best, step
+        while _LOWEST < last.C * factor / start < _HIGHEST:
+            last = attempt(last.C * factor, last.parameters)
+            if beats(last, best, 1.0 if factor == step else _LEAP):
+                best, factor = last, step
+            elif stride and not beats(best, last) and best.loss * len(labels) > 2 * _LEAP * _NATS:
+                factor = stride
+            else:
                 break
-    return best
+        return best
+
+    with progress.task("Choosing the penalty") as advance:
+        first = attempt(start, None)
+        # Where columns share a large common part, what tells classes apart needs a far larger C.
+        best = walk(first, _STEP, _STRIDE)
+        return walk(first, 1 / _STEP) if best is first else best
 
 
 def _targets(block: Block) -> list[tuple[NDArray[np.int32], Floats]]:
