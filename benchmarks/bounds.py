@@ -18,13 +18,13 @@ from scipy.special import softmax
 import steadymax as smx
 from benchmarks.harness import print_table
 from steadymax.model.rule import Rule
-from steadymax.uncertainty.bounds import Tally
-from steadymax.uncertainty.measure import RuleSums
+from steadymax.uncertainty.deciding.bounds import Tally
+from steadymax.uncertainty.deciding.measure import RuleSums
+from steadymax.uncertainty.deciding.rule import fit_rule
+from steadymax.uncertainty.deciding.targets import Targets
 from steadymax.uncertainty.results import Review
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
-from steadymax.uncertainty.rule import fit_rule
-from steadymax.uncertainty.split import plan_split
-from steadymax.uncertainty.targets import Targets
+from steadymax.uncertainty.splitting.split import plan_split
 
 REPEATS = 300
 # With independent rows the bound is nearly exact, so chance alone could lift it above 10%.

@@ -15,7 +15,7 @@ from sklearn.model_selection import train_test_split
 
 import steadymax as smx
 from benchmarks.harness import print_table
-from steadymax.export.c import c_sources
+from steadymax.export.c.export import c_sources
 from steadymax.export.integer_softmax import DEFAULT_GAIN, IntegerSoftmax
 from steadymax.export.softmax import FloatSoftmax
 from steadymax.export.verify.building import Answers

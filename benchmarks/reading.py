@@ -26,7 +26,7 @@ ROWS, FEATURES, CLASSES = 1_000_000, 50, 7
 
 # Each runs in a fresh process, so that its peak memory is its own. Imports are not timed.
 READERS = {
-    "steadymax": "from steadymax.tables.read import *; import steadymax.tables.delimited"
+    "steadymax": "from steadymax.tables.read import *; import steadymax.tables.formats.delimited"
     "|read_for_training(path, ReadOptions())",
     "DuckDB to NumPy": "import duckdb, numpy, pandas|duckdb.read_csv(path).fetchnumpy()",
     "DuckDB to Arrow": "import duckdb, pyarrow|duckdb.read_csv(path).to_arrow_table()",

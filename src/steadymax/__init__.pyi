@@ -7,7 +7,7 @@ from .estimators.from_sklearn import from_sklearn as from_sklearn
 from .estimators.linear import SoftmaxRegression as SoftmaxRegression
 from .estimators.mlp import SoftmaxMLP as SoftmaxMLP
 from .estimators.prototypes import PrototypeClassifier as PrototypeClassifier
-from .export.c import export_c as export_c
+from .export.c.export import export_c as export_c
 from .export.matlab import export_matlab as export_matlab
 from .export.onnx import export_onnx as export_onnx
 from .export.softmax import export_softmax as export_softmax
@@ -45,10 +45,10 @@ from .model.model import Model as Model
 from .model.reasons import Reason as Reason
 from .tables.read_table import read_table as read_table
 from .uncertainty.calibration import fit_temperature as fit_temperature
-from .uncertainty.conformal import conformal_threshold as conformal_threshold
+from .uncertainty.deciding.conformal import conformal_threshold as conformal_threshold
+from .uncertainty.deciding.review import review_threshold as review_threshold
 from .uncertainty.label_errors import find_label_errors as find_label_errors
 from .uncertainty.metrics import calibration_error as calibration_error
-from .uncertainty.review import review_threshold as review_threshold
 
 __version__: str
 from .workflow.calibrate import calibrate as calibrate

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from steadymax.export.c import c_sources
-from steadymax.export.flash import flash_bytes
+from steadymax.export.c.export import c_sources
+from steadymax.export.c.flash import flash_bytes
 from steadymax.export.rows import typical_rows
 from steadymax.export.verify.compare import verify_sources
 from steadymax.export.verify.models import model_entries

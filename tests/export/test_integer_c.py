@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import steadymax as smx
-from steadymax.export.c import c_sources
+from steadymax.export.c.export import c_sources
 from steadymax.export.rows import typical_rows
 from steadymax.export.verify.compare import verify_sources
 from steadymax.export.verify.entries import Entry, q15_records

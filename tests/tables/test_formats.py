@@ -96,7 +96,7 @@ def test_workbooks_past_the_limits_are_refused_before_loading(tmp_path, monkeypa
         sheet.write("XFD1048576", 1)
     with pytest.raises(InputError, match="row 1,048,576 and column 16,384"):
         train(tmp_path / "far.xlsx")
-    monkeypatch.setattr("steadymax.tables.workbook_size.MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr("steadymax.tables.formats.workbook_size.MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more than"):
         train(workbook(tmp_path, Data=BODY))
 

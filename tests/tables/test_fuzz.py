@@ -14,10 +14,10 @@ import steadymax as smx
 from steadymax.errors import InputError
 from steadymax.model.schema import Schema
 from steadymax.model.text import readings
-from steadymax.tables.grid import open_grid
+from steadymax.tables.columns.training import load_table
+from steadymax.tables.formats.grid import open_grid
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read_numbers import read_numbers
-from steadymax.tables.training import load_table
 from tests.tables.samples import BODY, HEADER, lines, predict, save, text, train
 
 PIECES = [
@@ -139,7 +139,7 @@ def test_a_wide_table_reads_as_a_narrow_one_would(tmp_path, monkeypatch, seed):
     schema = Schema.numeric(600, ["a", "b"])
     path = save(tmp_path, text(lines(";", body, list(schema.names))))
     wide = predict(path, schema)
-    monkeypatch.setattr("steadymax.tables.text_rows._WIDE", 10_000)
+    monkeypatch.setattr("steadymax.tables.formats.text_rows._WIDE", 10_000)
     monkeypatch.setattr("steadymax.tables.numbers._SHORT_ROWS", 0)
     narrow = predict(path, schema)
     assert np.isinf(wide.cells).all(axis=1).nonzero()[0].tolist() == [20, 25]

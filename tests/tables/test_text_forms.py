@@ -10,7 +10,7 @@ import pytest
 
 from steadymax.errors import InputError
 from steadymax.model.schema import Schema
-from steadymax.tables import text_rows
+from steadymax.tables.formats import text_rows
 from steadymax.tables.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read import blocks

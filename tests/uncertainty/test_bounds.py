@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steadymax.uncertainty.bounds import Tally, units_needed
+from steadymax.uncertainty.deciding.bounds import Tally, units_needed
 
 
 def tally(events, trials, largest):

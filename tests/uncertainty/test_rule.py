@@ -6,12 +6,12 @@ from scipy import stats
 
 from steadymax import InputError, Model
 from steadymax.model.rule import Rule
+from steadymax.uncertainty.deciding.measure import RuleSums
+from steadymax.uncertainty.deciding.review import aimed_threshold
+from steadymax.uncertainty.deciding.rule import fit_rule, rule_results
+from steadymax.uncertainty.deciding.targets import Targets
 from steadymax.uncertainty.guard.fit import fit_guard
-from steadymax.uncertainty.measure import RuleSums
-from steadymax.uncertainty.review import aimed_threshold
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
-from steadymax.uncertainty.rule import fit_rule, rule_results
-from steadymax.uncertainty.targets import Targets
 
 SEPARATION = 2.0
 MODEL = Model.from_weights(SEPARATION * np.eye(3), np.zeros(3), classes=["ok", "worn", "cracked"])

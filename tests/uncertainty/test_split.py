@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 
 from steadymax import InputError
 from steadymax.uncertainty.folds import stratified_folds
-from steadymax.uncertainty.split import plan_split, plan_test
+from steadymax.uncertainty.splitting.split import plan_split, plan_test
 
 
 def table(counts, columns=6, seed=0):

@@ -8,15 +8,15 @@ from operator import add
 import numpy as np
 import pytest
 
+from steadymax.uncertainty.deciding.measure import RuleSums
+from steadymax.uncertainty.deciding.rule import fit_rule, rule_results
+from steadymax.uncertainty.deciding.targets import Targets
 from steadymax.uncertainty.guard.fit import fit_guard
-from steadymax.uncertainty.measure import RuleSums
 from steadymax.uncertainty.metrics import calibration_report, score
 from steadymax.uncertainty.rows import AnsweredRows
-from steadymax.uncertainty.rule import fit_rule, rule_results
-from steadymax.uncertainty.split import plan_split
+from steadymax.uncertainty.splitting.split import plan_split
+from steadymax.uncertainty.splitting.survey import SplitSurvey
 from steadymax.uncertainty.sums import HoldoutSums
-from steadymax.uncertainty.survey import SplitSurvey
-from steadymax.uncertainty.targets import Targets
 from tests.uncertainty.test_rule import MODEL, draw
 
 ROWS = 100_000

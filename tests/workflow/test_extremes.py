@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import steadymax as smx
-from steadymax.export.flash import flash_bytes
-from steadymax.uncertainty import rule
-from steadymax.uncertainty.measure import RuleSums
+from steadymax.export.c.flash import flash_bytes
+from steadymax.uncertainty.deciding import rule
+from steadymax.uncertainty.deciding.measure import RuleSums
 from steadymax.uncertainty.rows import LargestUnit
 from steadymax.workflow import assess
 from tests.workflow.tables import blobs, rings, run

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import steadymax as smx
-from steadymax.export.flash import flash_bytes
+from steadymax.export.c.flash import flash_bytes
 from tests.workflow.tables import blobs, rings
 
 

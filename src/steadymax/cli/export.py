@@ -48,7 +48,7 @@ def _export(
 ) -> list[Path]:
     """A new folder is made only once there is something to put in it."""
     from steadymax import progress
-    from steadymax.export.c import c_sources
+    from steadymax.export.c.export import c_sources
     from steadymax.export.matlab import matlab_sources
     from steadymax.export.onnx import onnx_bytes, write_onnx
     from steadymax.export.rendering import write_sources

@@ -9,7 +9,7 @@ from steadymax.diagnosis.results import Finding, note, warning
 from steadymax.diagnosis.rows import Rows, sample
 from steadymax.model.schema import Schema
 from steadymax.uncertainty.columnwise import columns_of, flag_counts
-from steadymax.uncertainty.copies import originals
+from steadymax.uncertainty.splitting.copies import originals
 from steadymax.wording import counted, listed, percent, quoted
 
 _IMBALANCE = 10

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from steadymax.arithmetic.elementary import LOG2_E
 from steadymax.errors import InputError
-from steadymax.export.c_integer import DistanceScale, softmax_context
+from steadymax.export.c.integer_model import DistanceScale, softmax_context
 from steadymax.export.names import check_c_name
 from steadymax.export.rendering import render
 from steadymax.export.rows import softmax_row_count, typical_logits

@@ -14,13 +14,13 @@ from steadymax.errors import SteadymaxError
 from steadymax.files import PathLike
 from steadymax.model.schema import Schema
 from steadymax.progress import task
+from steadymax.tables.columns.matching import ModelReader
+from steadymax.tables.columns.plan import Findings, Plan
+from steadymax.tables.columns.training import Scan, load_table, scan_table
 from steadymax.tables.dataset import Dataset
-from steadymax.tables.formats import file_format
-from steadymax.tables.matching import ModelReader
+from steadymax.tables.formats.opening import file_format
 from steadymax.tables.options import ReadOptions
-from steadymax.tables.plan import Findings, Plan
 from steadymax.tables.sources import files_in, open_as_part, open_table
-from steadymax.tables.training import Scan, load_table, scan_table
 
 _SAMPLE_BYTES = 1 << 20
 

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from steadymax.errors import InputError
 from steadymax.model.text import as_text, tidy
-from steadymax.tables.extras import as_written
+from steadymax.tables.columns.extras import as_written
+from steadymax.tables.columns.plan import refuse_ragged
+from steadymax.tables.columns.roles import named_label, optional_column
+from steadymax.tables.columns.survey import NumberSurvey, is_index
 from steadymax.tables.layout import cell_kind
 from steadymax.tables.numbers import parse_each, settle_decimal
 from steadymax.tables.options import ReadOptions
-from steadymax.tables.plan import refuse_ragged
-from steadymax.tables.roles import named_label, optional_column
 from steadymax.tables.sources import open_table
-from steadymax.tables.survey import NumberSurvey, is_index
 from steadymax.tables.table import Table
 from steadymax.tables.words import ID_WORDS, words_of
 

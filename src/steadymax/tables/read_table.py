@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from steadymax.model.names import match_columns
 from steadymax.model.text import as_text, is_gap, tidy
 from steadymax.tables.arrays import Column, distinct, is_text
+from steadymax.tables.columns.plan import Plan, refuse_ragged
+from steadymax.tables.columns.roles import assign_roles, why_not_classes
+from steadymax.tables.columns.survey import NumberSurvey, is_index
+from steadymax.tables.columns.vocabulary import Vocabulary
 from steadymax.tables.options import ReadOptions
-from steadymax.tables.plan import Plan, refuse_ragged
-from steadymax.tables.roles import assign_roles, why_not_classes
 from steadymax.tables.sources import open_table
-from steadymax.tables.survey import NumberSurvey, is_index
 from steadymax.tables.table import Batch, Table
-from steadymax.tables.vocabulary import Vocabulary
 
 _TRUTHS = ({"true"}, {"false"}, {"true", "false"})
 _NOT_AN_AMOUNT = r"^\s*(0\d+|\d{16,})\s*$"

@@ -16,8 +16,8 @@ from steadymax.model.names import find_columns
 from steadymax.model.schema import Schema
 from steadymax.model.text import natural_order
 from steadymax.tables.arrays import from_numpy, from_texts
-from steadymax.tables.formats import file_format, open_file
-from steadymax.tables.frames import open_frame
+from steadymax.tables.formats.frames import open_frame
+from steadymax.tables.formats.opening import file_format, open_file
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.table import Batch, Request, Table
 
@@ -62,7 +62,7 @@ def open_table(
 
 def pieces(source: PathLike, options: ReadOptions, schema: Schema | None = None) -> list[Piece]:
     """A file or folder in order: each text file whole, and Parquet in runs of row groups."""
-    from steadymax.tables.parquet import row_group_runs
+    from steadymax.tables.formats.parquet import row_group_runs
 
     with open_table(source, options, schema) as (table, _):
         whole = table.outline()
@@ -138,7 +138,7 @@ def _opener(
             with open_file(path, options, schema) as (table, _):
                 yield _with_constants(table, constants)
         else:
-            from steadymax.tables.parquet import open_parquet
+            from steadymax.tables.formats.parquet import open_parquet
 
             table = open_parquet(path, str(path), row_groups)
             yield _with_constants(table, constants)

@@ -10,7 +10,7 @@ from steadymax.kernels.moments import add_class_sums
 from steadymax.training.fit import TrainingData
 from steadymax.training.scaling import Moments, column_moments, dense_rows
 from steadymax.uncertainty.additive import Additive
-from steadymax.uncertainty.stream_split import mixed
+from steadymax.uncertainty.splitting.stream import mixed
 
 
 @dataclass(frozen=True)

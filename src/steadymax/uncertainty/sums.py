@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from steadymax.arrays import Floats
 from steadymax.model.rule import Rule
 from steadymax.model.schema import Schema
-from steadymax.uncertainty.measure import RuleSums
+from steadymax.uncertainty.deciding.measure import RuleSums
 from steadymax.uncertainty.metrics import ProbabilitySums, ScoreSums
 from steadymax.uncertainty.results import Calibration, Measurement, Scores
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit

@@ -19,11 +19,11 @@ from steadymax.model.steps import with_temperature
 from steadymax.report.metrics import Metrics, ModelSummary, Quantization
 from steadymax.tables.options import ReadOptions
 from steadymax.training.fit import Fit
+from steadymax.uncertainty.deciding.rule import fit_rule, rule_results
+from steadymax.uncertainty.deciding.targets import Targets
 from steadymax.uncertainty.results import Certificate, Scores
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
-from steadymax.uncertainty.rule import fit_rule, rule_results
 from steadymax.uncertainty.sums import HoldoutSums
-from steadymax.uncertainty.targets import Targets
 from steadymax.workflow.counting import unit_column
 from steadymax.workflow.options import TrainOptions
 from steadymax.workflow.parts import Labelled, Part, Parts, Side

@@ -71,7 +71,7 @@ class Budget:
 
     def _excess(self, fit: Fit, rank: int = 0) -> int:
         """Bytes over the budget."""
-        from steadymax.export.flash import flash_bytes
+        from steadymax.export.c.flash import flash_bytes
 
         assert self.options.flash is not None
         made = self.draft(fit, rank)

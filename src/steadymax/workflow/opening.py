@@ -12,10 +12,10 @@ from steadymax.chunks.lazy import is_dask
 from steadymax.chunks.placing import CHUNK_CELLS, placed
 from steadymax.chunks.spool import spooled
 from steadymax.model.schema import Schema
+from steadymax.tables.columns.training import Scan
 from steadymax.tables.dataset import Dataset
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read import estimated_cells, read_for_training
-from steadymax.tables.training import Scan
 from steadymax.training.chunked import SAMPLE_CELLS, sample_size
 from steadymax.workflow.labelled import read_labelled
 from steadymax.workflow.parts import Parts, Tested, divide, whole

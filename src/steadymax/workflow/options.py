@@ -9,7 +9,7 @@ from typing import Any
 from steadymax.errors import InputError
 from steadymax.tables.options import ReadOptions
 from steadymax.training.limits import within_limits
-from steadymax.uncertainty.targets import Targets
+from steadymax.uncertainty.deciding.targets import Targets
 from steadymax.workflow.resources import Resources, as_bytes
 
 KINDS = ("linear", "mlp", "prototype")

@@ -13,7 +13,7 @@ from steadymax.diagnosis.rows import Rows
 from steadymax.model.schema import Schema
 from steadymax.tables.dataset import Dataset
 from steadymax.uncertainty.results import SplitSummary
-from steadymax.uncertainty.split import Split, plan_split, plan_test
+from steadymax.uncertainty.splitting.split import Split, plan_split, plan_test
 from steadymax.workflow.fills import count_categories, fitted_schema, recoded
 
 

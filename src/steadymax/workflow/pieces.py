@@ -11,11 +11,11 @@ from steadymax.chunks.lazy import is_dask, is_dask_frame
 from steadymax.chunks.placing import current_client, each
 from steadymax.errors import InputError
 from steadymax.model.schema import Schema
+from steadymax.tables.columns.training import Scan
 from steadymax.tables.dataset import Dataset
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read import blocks, estimated_cells, scan_for_training, scan_in_pieces
 from steadymax.tables.sources import pieces
-from steadymax.tables.training import Scan
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from steadymax.arrays import Flags
 from steadymax.diagnosis.results import Finding, warning
 from steadymax.errors import InputError
-from steadymax.uncertainty.copies import row_hashes
 from steadymax.uncertainty.results import SplitSummary
+from steadymax.uncertainty.splitting.copies import row_hashes
 from steadymax.wording import percent
 from steadymax.workflow.parts import Parts, Tested, whole
 

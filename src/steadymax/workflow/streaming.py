@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from steadymax.arrays import Floats
 from steadymax.chunks.base import Chunks, View
 from steadymax.model.schema import Schema
+from steadymax.tables.columns.training import Scan
 from steadymax.tables.dataset import Dataset
-from steadymax.tables.training import Scan
 from steadymax.training.chunked import sample_rates
 from steadymax.uncertainty.additive import Additive
 from steadymax.uncertainty.folds import ALWAYS_TRAINED
-from steadymax.uncertainty.stream_split import SplitCounts, StreamPlan
-from steadymax.uncertainty.survey import SplitSurvey
+from steadymax.uncertainty.splitting.stream import SplitCounts, StreamPlan
+from steadymax.uncertainty.splitting.survey import SplitSurvey
 from steadymax.workflow.fills import count_categories, fitted_schema, recoded
 from steadymax.workflow.labelled import label_notes, with_labels
 from steadymax.workflow.parts import Labelled, Part, Parts, Sampling, Side, Tested

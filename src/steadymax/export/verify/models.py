@@ -11,7 +11,7 @@ import numpy as np
 
 from steadymax.arrays import Floats
 from steadymax.errors import InputError
-from steadymax.export.c import c_sources
+from steadymax.export.c.export import c_sources
 from steadymax.export.checks import require_model
 from steadymax.export.rendering import PURPOSE
 from steadymax.export.rows import edge_rows, typical_rows

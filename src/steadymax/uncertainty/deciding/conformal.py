@@ -1,0 +1,52 @@
+"""Split conformal prediction: label sets that hold the true class as often as asked."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steadymax.arrays import Floats, Reals
+from steadymax.model.rule import NEVER
+from steadymax.uncertainty.checks import as_reals
+from steadymax.uncertainty.deciding.targets import as_share
+from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
+
+
+def conformal_threshold(scores: ArrayLike, coverage: float = 0.9) -> float:
+    """The score that a new row stays at or below with probability `coverage` or more.
+
+    `scores` has one value for each held-out row, larger for a worse fit, such as 1 minus the true
+    class's probability. The result is inf when the rows are too few: sets then hold every class.
+    """
+    return _at_rank(as_reals(scores, "scores", 1), as_share(coverage, "The coverage"), 1)
+
+
+def member_thresholds(
+    rows: AnsweredRows, largest: LargestUnit, coverage: float, per_class: bool
+) -> Floats:
+    """For each class, the least probability that puts it in the set: 0 when rows are too few."""
+    scores = -rows.probabilities[np.arange(len(rows)), np.maximum(rows.labels, 0)]
+    scores[rows.labels < 0] = np.inf
+    # The top class is always in the set, as is every class of a row with no answer.
+    scores[~rows.wrong | np.isnan(scores)] = -np.inf
+    if per_class:
+        ranked = [
+            _at_rank(scores[own], coverage, size)
+            for own, size in zip(rows.class_rows, largest.class_rows, strict=True)
+        ]
+    else:
+        ranked = [_at_rank(scores, coverage, largest.rows)] * rows.classes
+    return np.clip(np.negative(ranked), 0, NEVER).astype(np.float32)
+
+
+def units_for_coverage(coverage: float) -> int:
+    """The fewest equal units that give a finite threshold."""
+    exact = Fraction(str(coverage))
+    return math.ceil(exact / (1 - exact))
+
+
+def _at_rank(scores: Reals, coverage: float, unseen_rows: int) -> float:
+    """The quantile of the scores together with those of one more unit, which may all be worse."""
+    rank = math.ceil(Fraction(str(coverage)) * (len(scores) + unseen_rows))
+    return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= len(scores) else math.inf

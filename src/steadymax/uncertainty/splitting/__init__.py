@@ -1,0 +1,1 @@
+"""Choosing the hold-out, and the units of rows that count as independent."""
