@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 
@@ -34,6 +35,14 @@ OBJECTS = [[1.5, "south", 8], [None, "east", 4.0], ["3", "NA", np.nan]]
         pd.DataFrame(OBJECTS),
         pl.DataFrame(COLUMNS),
         pl.DataFrame(COLUMNS).cast({" SITE": pl.Categorical}),
+        pa.table(COLUMNS),
+        pa.record_batch(COLUMNS),
+        pa.table(COLUMNS | {" SITE": pa.array(COLUMNS[" SITE"]).dictionary_encode()}),
+        pa.record_batch(COLUMNS | {" SITE": pa.array(COLUMNS[" SITE"]).dictionary_encode()}),
+        COLUMNS | {"mass_kg": np.ma.masked_equal([1.5, -99, 3], -99)},
+        pd.DataFrame(COLUMNS).to_dict("records"),
+        [row for _, row in pd.DataFrame(COLUMNS).iterrows()],
+        list(np.ma.masked_equal(np.nan_to_num(CELLS, nan=-99), -99)),
         OBJECTS,
         np.array(OBJECTS, object),
         np.asfortranarray(CELLS),
@@ -53,6 +62,9 @@ def test_every_kind_of_table_gives_the_same_cells(data):
         {"B": 2, "a": 1},
         pd.Series({"b": 2, "a": 1}),
         pd.DataFrame({"b": pd.array([2], "Int64"), "a": [True]}),
+        [pd.Series({"b": 2, "a": 1})],
+        pa.table({"b": [2], "a": [1]}),
+        np.ma.array([(2, 1)], dtype=[("b", "i4"), ("a", "f8")], mask=False),
         scipy.sparse.csr_array([[1, 2]]),
         np.array([(2, 1)], [("b", "i4"), ("a", "f8")]),
     ],

@@ -211,7 +211,11 @@ def test_both_ways_in_give_one_decision():
     assert set(wanted.code) == set(Reason) - {Reason.BAD_CELL, Reason.OVERFLOW, Reason.HIGH_ENTROPY}
     gaps_as_nan = np.where(counts == MISSING, np.nan, counts)
     frame = pd.DataFrame(counts, columns=model.features).iloc[:, ::-1]
-    for given in counts, counts.tolist(), gaps_as_nan, frame:
+    masked = np.ma.array(np.where(counts == MISSING, 0, counts), mask=counts == MISSING)
+    nullable = frame.astype("Int64").mask(frame == MISSING).rename(columns=str.upper)
+    by_name = frame, nullable, frame.to_dict("list"), [row for _, row in frame.iterrows()]
+    assert (model.decide_raw(frame.iloc[0]).probabilities == wanted.probabilities[0]).all()
+    for given in counts, counts.tolist(), gaps_as_nan, masked, *by_name:
         found = model.decide_raw(given)
         for name in "probabilities", "index", "code", "column", "members":
             np.testing.assert_array_equal(getattr(found, name), getattr(wanted, name))

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from numbers import Real
 from typing import Any
@@ -33,14 +33,53 @@ def cells_from(data: Any, schema: Schema) -> Floats:
     with np.errstate(over="ignore"):
         if _is_from(data, "pandas", "DataFrame"):
             return _from_pandas(data, schema)
-        if _is_from(data, "pandas", "Series"):
-            return _from_series(data, schema)
-        if _is_from(data, "polars", "DataFrame"):
-            return _by_name(data.columns, lambda at: _from_polars(data.to_series(at)), schema)
-        if isinstance(data, Mapping):
-            columns = list(data.values())
-            return _by_name(list(map(str, data)), columns.__getitem__, schema)
-        return _from_array(data, schema)
+        columns = named_columns(data, schema)
+        return _from_array(data, schema) if columns is None else _stacked(columns, schema)
+
+
+def named_columns(data: Any, schema: Schema) -> list[NDArray[Any]] | None:
+    """The features' columns in schema order, or None if `data` has no names to find them by."""
+    found = _names_and_columns(data)
+    if found is None:
+        return None
+    names, column_at = found
+    places = _places_in(list(map(str, names)), schema)
+    columns = [np.atleast_1d(as_array(column_at(at))) for at in places]
+    for values, name in zip(columns, schema.names, strict=True):
+        if values.shape != columns[0].shape[:1]:
+            raise InputError(
+                f"Column {name!r} has shape {values.shape}. Give every column one value "
+                f"for each of the {len(columns[0])} rows."
+            )
+    return columns
+
+
+def _names_and_columns(data: Any) -> tuple[Iterable[Any], Callable[[int], Any]] | None:
+    if isinstance(data, np.ndarray | np.void):
+        fields = data.dtype.names
+        return (fields, lambda at: data[fields[at]]) if fields else None
+    if isinstance(data, Mapping):
+        return data, list(data.values()).__getitem__
+    if isinstance(data, list | tuple):
+        if not (data and all(map(_is_named_row, data))):
+            return None
+        keys = list(dict.fromkeys(key for row in data for key, _ in row.items()))
+        return keys, lambda at: [row.get(keys[at]) for row in data]
+    if _is_from(data, "pandas", "DataFrame"):
+        return data.columns, lambda at: data.iloc[:, at]
+    if _is_named_row(data):
+        return data.index, lambda at: data.iloc[at : at + 1]
+    if _is_from(data, "polars", "DataFrame"):
+        return data.columns, lambda at: _from_polars(data.to_series(at))
+    if _is_from(data, "pyarrow", "Table") or _is_from(data, "pyarrow", "RecordBatch"):
+        return data.column_names, data.column
+    return None
+
+
+def _is_named_row(row: Any) -> bool:
+    """A series that is indexed by whole numbers goes by position."""
+    is_series = _is_from(row, "pandas", "Series")
+    return row.index.dtype.kind not in "iu" if is_series else isinstance(row, Mapping)
 
 
 def category_code(text: str, feature: Feature) -> float:
@@ -72,14 +111,7 @@ def _from_pandas(frame: Any, schema: Schema) -> Floats:
     chosen = frame if places == list(range(len(names))) else frame.iloc[:, places]
     if not schema.category_counts.any() and all(kind.kind in _NUMERIC for kind in chosen.dtypes):
         return np.ascontiguousarray(chosen.to_numpy(np.float32, na_value=np.nan))
-    return _stacked([column for _, column in chosen.items()], schema)
-
-
-def _from_series(series: Any, schema: Schema) -> Floats:
-    """One row, indexed by column names or by position."""
-    if series.index.dtype.kind in "iu":
-        return _from_array(series.to_numpy(), schema)
-    return _by_name(list(map(str, series.index)), lambda at: series.iloc[at : at + 1], schema)
+    return _stacked([as_array(column) for _, column in chosen.items()], schema)
 
 
 def _from_polars(series: Any) -> Any:
@@ -90,19 +122,8 @@ def _from_polars(series: Any) -> Any:
     )
 
 
-def _by_name(names: Sequence[str], column_at: Callable[[int], Any], schema: Schema) -> Floats:
-    return _stacked([column_at(at) for at in _places_in(names, schema)], schema)
-
-
 def _from_array(data: Any, schema: Schema) -> Floats:
-    if hasattr(data, "toarray"):
-        data = data.astype(np.float32).toarray()
-    elif isinstance(data, np.ma.MaskedArray):
-        data = np.where(data.mask, np.nan if data.dtype.kind in _NUMERIC else np.array(None), data)
-    array = _as_array(data)
-    if array.dtype.names:
-        names = array.dtype.names
-        return _by_name(names, lambda at: array[names[at]], schema)
+    array = as_array(data.astype(np.float32).toarray() if hasattr(data, "toarray") else data)
     rows = array if array.ndim > 1 else array.reshape(1, -1)
     if rows.ndim != 2 or rows.shape[1] != len(schema.names):
         raise InputError(
@@ -113,8 +134,15 @@ def _from_array(data: Any, schema: Schema) -> Floats:
     return _stacked(list(rows.T), schema)
 
 
-def _as_array(data: Any) -> NDArray[Any]:
-    """An array in which numbers that stand beside text are still numbers."""
+def as_array(data: Any) -> NDArray[Any]:
+    """An array in which numbers that stand beside text are still numbers, and what was masked is
+    NaN or None."""
+    if isinstance(data, list | tuple) and data and isinstance(data[0], np.ma.MaskedArray):
+        data = list(map(as_array, data))
+    elif isinstance(data, np.ma.MaskedArray):
+        data = np.where(data.mask, np.nan if data.dtype.kind in _NUMERIC else np.array(None), data)
+    elif _is_from(data, "pyarrow", "ChunkedArray"):
+        data = data.combine_chunks()  # In chunks, a dictionary's nulls would become its values.
     if _is_from(data, "pandas", "Series") and data.dtype.kind not in "fmM":
         is_plain = isinstance(data.dtype, np.dtype) and data.dtype.kind in _NUMERIC
         return data.to_numpy() if is_plain else data.astype(object).to_numpy(na_value=None)
@@ -129,8 +157,7 @@ def _as_array(data: Any) -> NDArray[Any]:
     return np.asarray(data, object) if array.dtype.kind in "US" else array
 
 
-def _stacked(columns: Sequence[Any], schema: Schema) -> Floats:
-    arrays = [np.atleast_1d(_as_array(column)) for column in columns]
+def _stacked(arrays: Sequence[NDArray[Any]], schema: Schema) -> Floats:
     pairs = zip(arrays, schema.features, strict=True)
     mixed = [
         values for values, feature in pairs if values.dtype == object and not feature.categories
@@ -139,11 +166,6 @@ def _stacked(columns: Sequence[Any], schema: Schema) -> Floats:
     decimal = likelier_mark(marks_shown(texts), schema.decimal)
     cells = np.empty((len(arrays[0]), len(arrays)), np.float32, order="F")
     for at, (values, feature) in enumerate(zip(arrays, schema.features, strict=True)):
-        if values.shape != (len(cells),):
-            raise InputError(
-                f"Column {feature.name!r} has shape {values.shape}. Give every column one value "
-                f"for each of the {len(cells)} rows."
-            )
         is_plain = values.dtype.kind in _NUMERIC and not feature.categories
         cells[:, at] = values if is_plain else _cells_of(values, feature, decimal)
     return np.ascontiguousarray(cells)

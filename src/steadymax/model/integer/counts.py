@@ -6,6 +6,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from numpy.typing import NDArray
 
 from steadymax.arithmetic.engine import numpy_serves
 from steadymax.arrays import Floats
+from steadymax.chunks.lazy import computed
 from steadymax.errors import InputError
+from steadymax.model.columns import as_array, named_columns
 from steadymax.model.records import Record
 from steadymax.model.schema import UNSEEN_CATEGORY, Schema
 
@@ -158,16 +161,16 @@ class Encode(Record, kind="encode"):
 
 
 def counts_from(data: Any, schema: Schema) -> Counts:
-    """A caller's counts as int32, rows × features. A single row may be given as a vector."""
-    if hasattr(data, "columns"):
-        if absent := sorted(set(schema.names).difference(data.columns)):
-            raise InputError(f"The counts lack column {absent[0]!r}. Add it, or give an array.")
-        data = data[list(schema.names)]
-    given = np.atleast_2d(np.asarray(data))
+    """A caller's counts as int32, rows × features. Columns are found as in `cells_from`."""
+    data = computed(data)
+    columns = named_columns(data, schema)
+    given = np.atleast_2d(as_array(data)) if columns is None else np.column_stack(columns)
     if given.ndim != 2 or given.shape[1] != len(schema.features):
         raise InputError(
             f"The model takes rows of {len(schema.features)} counts, not shape {given.shape}."
         )
+    if given.dtype == object and all(isinstance(count, Real | None) for count in given.flat):
+        given = given.astype(np.float64)
     if given.dtype.kind not in "biuf":
         raise InputError("Counts must be whole numbers. Give a category as its code.")
     if given.dtype.kind == "f":
