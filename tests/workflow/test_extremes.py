@@ -104,6 +104,17 @@ def test_a_model_is_not_calibrated_on_the_table_that_it_learnt_from():
     assert smx.calibrate(once, blobs(seed=1), coverage=0.8).metrics["scores"]["rows"] == 150
 
 
+@pytest.mark.parametrize("wild", [999, -9999, 1e9])
+def test_a_wild_cell_does_not_set_the_temperature(wild):
+    model, table = smx.train(blobs(), model="linear"), blobs(2000, seed=1)
+    clean = smx.calibrate(model, table).metrics["calibration"]["temperature"]
+    for row in range(6):
+        dirty = table.copy()
+        dirty.loc[row, COLUMNS[0]] = wild
+        found = smx.calibrate(model, dirty).metrics["calibration"]["temperature"]
+        assert found == pytest.approx(clean, rel=0.05)
+
+
 def test_an_enormous_seed_and_hold_out_work():
     metrics = smx.train(blobs(), seed=10**30, holdout=0.999).metrics
     assert metrics["split"]["train_rows"] + metrics["scores"]["rows"] == 300

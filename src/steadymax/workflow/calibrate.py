@@ -9,6 +9,7 @@ from steadymax.diagnosis.rows import Rows
 from steadymax.diagnosis.seen import is_training_table
 from steadymax.errors import InputError
 from steadymax.model.model import Model
+from steadymax.model.reasons import Reason
 from steadymax.model.steps import kind_of
 from steadymax.training.choice import Choice
 from steadymax.training.fit import Fit, Validation
@@ -62,15 +63,17 @@ def _calibrated(model: Model, table: Any, y: Any, options: dict[str, Any]) -> Ou
     parts = divide(rows, chosen.held_share, chosen.seed, fit_schema=False)
     fitting = parts.training.part
     logits = model.logits(fitting.cells)
+    guard = fit_guard(
+        model.schema, fitting.cells, fitting.labels, units=fitting.units, seed=chosen.seed
+    )
+    # One wild cell, such as 9999, would outweigh every other row. Such rows go to review anyway.
+    sound = guard.check(model.schema, fitting.cells)[0] != Reason.OUT_OF_RANGE
     fit = Fit(
         kind_of(model.steps),
         model.steps,
         settings={},
         validation=Validation(np.arange(len(logits)), logits),
-        temperature=fit_temperature(logits, fitting.labels),
-    )
-    guard = fit_guard(
-        model.schema, fitting.cells, fitting.labels, units=fitting.units, seed=chosen.seed
+        temperature=fit_temperature(logits[sound], fitting.labels[sound]),
     )
     note = "The weights were given. The rows called training rows only calibrated them."
     parts = replace(parts, notes=(*parts.notes, note, *counting_notes(model, parts.split)))
