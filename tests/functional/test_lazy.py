@@ -106,3 +106,9 @@ def test_on_a_worker_process():
         p, (_, gradient) = dask.compute(smx.softmax(z), smx.cross_entropy_with_gradient(z, Y))
     assert (p == smx.softmax(Z)).all()
     assert (gradient == smx.cross_entropy_with_gradient(Z, Y)[1]).all()
+
+
+def test_one_label_among_empty_chunks():
+    z = np.arange(8.0)[:, None]
+    found = smx.cross_entropy(da.from_array(z), da.from_array(np.array([2]), ((0, 1, 0),)), axis=0)
+    assert found.compute() == pytest.approx(smx.cross_entropy(z, [2], axis=0))

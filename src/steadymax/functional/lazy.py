@@ -140,7 +140,8 @@ def loss(
     dtype = arguments.working_type(arguments.as_numbers(_one_row(z, axes), "z").dtype)
 
     def by_row(array: Any) -> Any:
-        return da.expand_dims(da.asarray(array), axes).rechunk(kept)
+        # Dask's `expand_dims` reshapes, which can lose an empty chunk.
+        return da.asarray(array)[(*[slice(None)] * axes[0], None)].rechunk(kept)
 
     labels = [da.asarray(y).rechunk(z.chunks) if soft else by_row(y)]
     if options.sample_weight is not None:
