@@ -13,7 +13,7 @@ from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
-from benchmarks import everyday_arrays, everyday_models, everyday_plots
+from benchmarks import everyday_arrays, everyday_files, everyday_models, everyday_plots
 from benchmarks.harness import best_time, geometric_mean, print_table
 
 THREADS = ThreadpoolController()
@@ -22,6 +22,7 @@ SECTIONS = {
     "Statistics": (everyday_arrays.statistics, (240, 5), (150_000, 17)),
     "Plots": (everyday_plots.plots, (240, 4), (20_000, 9)),
     "Plots, saved": (everyday_plots.saved_plots, (240, 4), (20_000, 9)),
+    "Reading": (everyday_files.reading, (240, 7, 4), (20_000, 33, 9)),
     "Fitting": (everyday_models.fitting, (240, 7, 4), (20_000, 33, 9)),
     "Estimators' answers": (everyday_models.estimator_answers, (1, 7, 4), (100_000, 33, 9)),
     "Models' answers": (everyday_models.model_answers, (1, 7, 4), (100_000, 33, 9)),

@@ -4,6 +4,7 @@ import gzip
 import io
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -118,6 +119,18 @@ def test_duckdb_keeps_to_our_threads_and_writes_nothing(monkeypatch):
     query = "SELECT current_setting('threads'), current_setting('temp_directory')"
     with text_rows._connect() as database:
         assert database.sql(query).fetchall() == [(3, "")]
+
+
+def test_small_files_share_a_database_but_not_their_contents(tmp_path):
+    def read_back(value):
+        path = tmp_path / f"{value % 4}.csv"
+        path.write_text("x,label\n" + f"{value}.5,a\n{value}.25,b\n" * 9)
+        return train(path).cells[0, 0]
+
+    with ThreadPoolExecutor(4) as pool:
+        for first in range(10, 30, 4):
+            values = range(first, first + 4)
+            assert list(pool.map(read_back, values)) == [value + 0.5 for value in values]
 
 
 def test_standard_input(monkeypatch):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from steadymax.errors import InputError
+from steadymax.kernels.threads import map_blocks
 from steadymax.model.text import as_text, likelier_mark, marks_shown, number_from, readings
 from steadymax.tables.arrays import (
     Column,
@@ -73,6 +74,8 @@ def parse_each(columns: Sequence[Column], decimal: str | None) -> Iterable[Numbe
             places, rows = np.unravel_index(whole.unreadable, values.shape)
             bounds = pairwise(np.searchsorted(places, np.arange(len(columns) + 1)).tolist())
             return map(Numbers, values, (rows[start:end] for start, end in bounds))
+    if columns and len(columns[0]) > _SHORT_ROWS and any(map(is_text, columns)):
+        return map_blocks(lambda at, _: parse(columns[at], decimal), len(columns), 1)
     return (parse(column, decimal) for column in columns)
 
 

@@ -62,7 +62,7 @@ class _Cleaner:
         roles, table = self.roles, self.table
         places = {*roles.candidates, *roles.ids, roles.label, roles.group, roles.time}
         chosen = sorted(at for at in places if at is not None)
-        frame = pd.DataFrame({at: self._column(at) for at in chosen})
+        frame = pd.DataFrame({at: self._column(at) for at in chosen}, copy=False)
         # pandas' own name for a column without one, which training knows for an index.
         names = [
             "Unnamed: 0" if at == 0 and is_index(table, at) else table.names[at] for at in chosen

@@ -6,11 +6,12 @@ DuckDB, which is faster, until the first row that does not fit.
 
 import glob
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
@@ -185,7 +186,8 @@ class TextRows:
 
     def _columns(self, size: int, query: str) -> Iterator[list[Column]]:
         try:
-            with _connect() as database:
+            is_small = self.path.stat().st_size <= MAX_LINE_BYTES
+            with _shared(os.getpid()).cursor() if is_small else _connect() as database:
                 database.execute("SET enable_progress_bar = false")
                 database.execute("SET max_streaming_buffer_size = '32MB'")
                 for batch in database.sql(query).to_arrow_reader(size):
@@ -208,16 +210,24 @@ class TextRows:
         return InputError(f"{place} cannot be read as a table: {error.splitlines()[0][:200]}")
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
+def _connect(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     """By default DuckDB fetches extensions, takes every core, and spills to the working folder."""
     return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "threads": get_threads(),
+            "threads": threads or get_threads(),
+            "enable_external_file_cache": False,
             "temp_directory": "",
         }
     )
+
+
+@cache
+def _shared(process: int) -> duckdb.DuckDBPyConnection:
+    """Starting a database takes ten times as long as reading a small file. This one stays, and has
+    no threads of its own that a fork would lose."""
+    return _connect(1)
 
 
 def _literal(text: str) -> str:
