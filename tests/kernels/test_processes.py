@@ -174,3 +174,17 @@ def test_no_writable_folder_is_needed(installed, tmp_path):
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocker)
     assert run(COUNT_COMPILES, PYTHONPATH=tmp_path, **folders) == ["2"]
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_exits_cleanly_after_its_parent_read_a_table(tmp_path):
+    (path := tmp_path / "table.csv").write_text("x,label\n1.5,a\n2.5,b\n")
+    code = f"""
+import signal
+smx.read_table({str(path)!r})
+if not os.fork():
+    signal.alarm(60)
+    sys.exit(len(smx.read_table({str(path)!r})) - 2)
+print(os.wait()[1])
+"""
+    assert run(code, PYTHONWARNINGS="ignore") == ["0"]

@@ -187,7 +187,8 @@ class TextRows:
     def _columns(self, size: int, query: str) -> Iterator[list[Column]]:
         try:
             is_small = self.path.stat().st_size <= MAX_LINE_BYTES
-            with _shared(os.getpid()).cursor() if is_small else _connect() as database:
+            connection = _shared() if is_small else _connect()
+            with connection.cursor() as database:
                 database.execute("SET enable_progress_bar = false")
                 database.execute("SET max_streaming_buffer_size = '32MB'")
                 for batch in database.sql(query).to_arrow_reader(size):
@@ -224,10 +225,14 @@ def _connect(threads: int | None = None) -> duckdb.DuckDBPyConnection:
 
 
 @cache
-def _shared(process: int) -> duckdb.DuckDBPyConnection:
-    """Starting a database takes ten times as long as reading a small file. This one stays, and has
-    no threads of its own that a fork would lose."""
+def _shared() -> duckdb.DuckDBPyConnection:
+    """Starting a database takes ten times as long as reading a small file. So this one stays."""
     return _connect(1)
+
+
+# A child that inherits an open database hangs or crashes as it exits.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_shared.cache_clear)
 
 
 def _literal(text: str) -> str:
