@@ -1,5 +1,7 @@
 import dataclasses
 import pickle
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -115,6 +117,20 @@ def test_a_model_is_immutable_even_after_pickling():
 def test_parts_that_do_not_fit_are_refused(build, message):
     with pytest.raises(smx.InputError, match=message):
         build()
+
+
+@pytest.mark.parametrize("use", [hash, repr, deepcopy, dataclasses.asdict, dataclasses.replace])
+def test_a_numeric_schema_needs_no_first_reading_of_its_features(use):
+    whole = Schema((Feature("x0"), Feature("x1")), (0, 1))
+    assert use(Schema.numeric(2, np.arange(2))) == use(whole)
+
+
+def test_threads_share_the_features_of_a_numeric_schema():
+    schema = Schema.numeric(20_000, "ab")
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: schema.features, range(4)))
+    assert all(features is schema.features for features in found)
+    assert not hasattr(schema, "feature")
 
 
 def test_a_numeric_schema_equals_one_built_feature_by_feature():

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -66,11 +66,14 @@ class Schema(Record, kind="schema"):
     """The decimal mark that the training file was shown to use, which settles cells like 1,234."""
 
     def __post_init__(self) -> None:
-        classes = (name.item() if isinstance(name, np.generic) else name for name in self.classes)
-        object.__setattr__(self, "classes", tuple(classes))
         object.__setattr__(self, "features", tuple(self.features))
         if not self.features or not all(isinstance(item, Feature) for item in self.features):
             raise InputError("A model needs at least one feature column.")
+        self._settle_names_and_classes()
+
+    def _settle_names_and_classes(self) -> None:
+        classes = (name.item() if isinstance(name, np.generic) else name for name in self.classes)
+        object.__setattr__(self, "classes", tuple(classes))
         if len(self.classes) < 2:
             raise InputError(f"A model needs at least two classes, not {list(self.classes)}.")
         if not all(isinstance(name, Label) for name in self.classes):
@@ -93,17 +96,19 @@ class Schema(Record, kind="schema"):
         with np.errstate(over="ignore"):
             values = np.full(len(names), fills, np.float32)
         if not (names and set(map(type, names)) == {str} and np.isfinite(values).all()):
-            return cls(_numeric_features(names, values), tuple(classes))
-        _refuse_repeats(names, "column name")
-        schema = cls(_numeric_features(names[:1], values[:1]), tuple(classes))
-        del vars(schema)["features"]
-        vars(schema).update(names=names, fills=values, category_counts=np.zeros(len(names), "i4"))
+            return cls(_numeric_features(names, values), tuple(classes))  # It names any fault.
+        schema, counts = object.__new__(cls), np.zeros(len(names), np.int32)
+        vars(schema).update(classes=classes, names=names, fills=values, category_counts=counts)
+        schema._settle_names_and_classes()
         return schema
 
-    def __getattr__(self, name: str) -> tuple[Feature, ...]:
-        if name != "features":
-            raise AttributeError(f"'Schema' object has no attribute {name!r}")
-        return vars(self).setdefault(name, _numeric_features(self.names, self.fills))
+    if not TYPE_CHECKING:  # A type checker would take any misspelt attribute for this one.
+
+        def __getattr__(self, name: str) -> tuple[Feature, ...]:
+            """The features that `numeric` left out, made once."""
+            if name != "features":
+                return object.__getattribute__(self, name)
+            return vars(self).setdefault(name, _numeric_features(self.names, self.fills))
 
     @cached_property
     def flat_features(self) -> list[Any]:
