@@ -67,6 +67,7 @@ def test_every_kind_of_table_gives_the_same_cells(data):
         np.ma.array([(2, 1)], dtype=[("b", "i4"), ("a", "f8")], mask=False),
         scipy.sparse.csr_array([[1, 2]]),
         np.array([(2, 1)], [("b", "i4"), ("a", "f8")]),
+        list(np.array([(2, 1)], [("b", "i4"), ("a", "f8")])),
     ],
 )
 def test_one_row(row):

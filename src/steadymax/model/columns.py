@@ -60,8 +60,10 @@ def _names_and_columns(data: Any) -> tuple[Iterable[Any], Callable[[int], Any]] 
         return (fields, lambda at: data[fields[at]]) if fields else None
     if isinstance(data, Mapping):
         return data, list(data.values()).__getitem__
-    if isinstance(data, list | tuple):
-        if not (data and all(map(_is_named_row, data))):
+    if isinstance(data, list | tuple) and data:
+        if isinstance(data[0], np.void):  # Rows of a structured array.
+            return _names_and_columns(as_array(data))
+        if not all(map(_is_named_row, data)):
             return None
         keys = list(dict.fromkeys(key for row in data for key, _ in row.items()))
         return keys, lambda at: [row.get(keys[at]) for row in data]
