@@ -142,3 +142,15 @@ def test_a_dask_frame_of_unknown_length_gets_logarithms_and_a_score():
     logarithms = estimator.predict_log_proba(lazy).compute()
     np.testing.assert_array_equal(logarithms, estimator.predict_log_proba(frame))
     assert estimator.score(lazy, lazy_labels) == np.mean(estimator.predict(frame) == labels)
+
+
+@pytest.mark.parametrize("wild", [False, True])
+def test_strict_floating_point_settings_do_not_stop_a_fit(estimator, wild):
+    rows = X.copy() if wild else X * 1e-36
+    rows[3, 0] = 3e38 if wild else 0
+    wanted = clone(estimator).fit(rows, Y).predict_proba(rows)
+    with np.errstate(all="raise"):
+        estimator.fit(rows, Y)
+        if hasattr(estimator, "partial_fit"):
+            clone(estimator).partial_fit(rows, Y, classes=[0, 1, 2])
+    np.testing.assert_array_equal(estimator.predict_proba(rows), wanted)

@@ -52,11 +52,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from an array or data frame of numbers, and a label for each of its rows."""
-        if is_dask(X):
-            return self._fit_dask(X, y, sample_weight)
-        data, moments, classes = self._first_rows(X, y, sample_weight)
-        weights = row_weights(data.labels, classes.tolist(), self.class_weight, data.weights)
-        self._adopt(self._fit(replace(data, weights=weights), moments), classes, moments.mean)
+        with np.errstate(under="ignore"):  # Whatever the caller has set.
+            if is_dask(X):
+                return self._fit_dask(X, y, sample_weight)
+            data, moments, classes = self._first_rows(X, y, sample_weight)
+            weights = row_weights(data.labels, classes.tolist(), self.class_weight, data.weights)
+            self._adopt(self._fit(replace(data, weights=weights), moments), classes, moments.mean)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

@@ -59,6 +59,7 @@ class PrototypeClassifier(Classifier):
         self.scale = scale
         self.class_weight = class_weight
 
+    @np.errstate(under="ignore")
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Forget earlier rows, and learn from these."""
         self.__dict__.pop("_summary", None)
@@ -67,6 +68,7 @@ class PrototypeClassifier(Classifier):
         data, moments, classes = self._first_rows(X, y, sample_weight)
         return self._learn(summarise(data, 0, moments), classes)
 
+    @np.errstate(under="ignore")
     def partial_fit(
         self,
         X: Any,
