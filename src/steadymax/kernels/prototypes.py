@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from steadymax.arrays import Doubles, Floats, Reals
 from steadymax.kernels import vectors as v
-from steadymax.kernels.jit import inline, jit
+from steadymax.kernels.jit import jit
 from steadymax.kernels.tiles import LANES
 
 
@@ -43,35 +43,30 @@ def write_excess(
     A row is centre + reach · residual. In some metric, `lengths` is ‖residual‖², `cross` is point ·
     residual (the means come first among the points), and `between` is ‖mean - centre‖².
     `indices` has three lines: each row's class, and its centre's place in `cross` and `between`.
-    `factors` has its reach, the stretch of its distance to its own mean, the multiple of
-    kept · residual ⊗ residual that it takes from the covariance, and three lines to work in.
+    `factors` has its reach, the stretch of its distance to its own mean, and the multiple of
+    kept · residual ⊗ residual that it takes from the covariance.
     """
-    for row in range(len(lengths)):
-        pull, length = kept * factors[2, row], lengths[row]
-        factors[3, row] = pull / max(1 - pull * length, 1e-9)
-        factors[4, row] = cross[indices[1, row], row]
-        own = _distance(lengths, cross, between, indices, factors, indices[0, row], row)
-        factors[5, row] = own * factors[1, row] * factors[1, row]
+    labels, centres, places = indices[0], indices[1], indices[2]
+    reach, stretch, pull = factors[0], factors[1], factors[2]
+    rows = len(lengths)
+    growth, to_centre, own = np.empty(rows), np.empty(rows), np.empty(rows)
+
+    def distance(k: int, row: int) -> float:
+        away = to_centre[row] - cross[k, row]
+        along = reach[row] * lengths[row] + away
+        plain = between[k, np.uintp(places[row])] + reach[row] * (along + away)
+        return plain + growth[row] * along * along
+
+    for row in range(rows):
+        # By Sherman and Morrison's formula, the metric without a row grows along its residual.
+        taken = kept * pull[row]
+        growth[row] = taken / max(1 - taken * lengths[row], 1e-9)
+        to_centre[row] = cross[centres[row], row]
+        own[row] = distance(labels[row], row) * stretch[row] * stretch[row]
     for k in range(len(excess)):
-        for row in range(len(lengths)):
-            other = _distance(lengths, cross, between, indices, factors, np.intp(k), row)
-            excess[k, row] = 0.0 if k == indices[0, row] else other - factors[5, row]
-
-
-@inline
-def _distance(
-    lengths: Reals,
-    cross: Reals,
-    between: Doubles,
-    indices: NDArray[np.intp],
-    factors: Doubles,
-    k: int,
-    row: int,
-) -> float:
-    """By Sherman and Morrison's formula, the metric without a row grows along its residual."""
-    reach, growth, away = factors[0, row], factors[3, row], factors[4, row] - cross[k, row]
-    along = reach * lengths[row] + away
-    return between[k, np.uintp(indices[2, row])] + reach * (along + away) + growth * along * along
+        for row in range(rows):
+            other = distance(k, row)
+            excess[k, row] = 0.0 if k == labels[row] else other - own[row]
 
 
 @jit

@@ -90,7 +90,7 @@ class ClassMeans:
         stretch, pull = _stretch(
             np.array([totals.take(self.labels), sampled.take(self.labels)]), weights
         )
-        self._factors = np.array([1 / roots[self.scored], stretch, pull, pull, pull, pull])
+        self._factors = np.array([1 / roots[self.scored], stretch, pull])
 
         few = len(labels) <= most or not len(scored)
         (self.near,) = np.bincount(labels[:most] if few else self.labels).nonzero()
