@@ -133,9 +133,8 @@ def trace(
             return step.astype(dtype, copy=False).reshape(moved.shape).transpose(back)
 
         def by_row(step: Array) -> Array:
-            return step.astype(dtype, copy=False).reshape(arguments.row_shape(given.shape, axes))[
-                ()
-            ]
+            shape = arguments.row_shape(given.shape, axes)
+            return step.astype(dtype, copy=False).reshape(shape)[()]
 
         steps = Trace(
             by_class(rows),
