@@ -115,6 +115,12 @@ def test_a_wild_cell_does_not_set_the_temperature(wild):
         assert found == pytest.approx(clean, rel=0.05)
 
 
+def test_a_user_s_own_metrics_do_not_stop_calibration():
+    model = replace(smx.train(blobs(), model="linear"), metrics={"time": 3.2, "split": 0.3})
+    assert smx.evaluate(model, blobs(seed=1))["rows"] == 300
+    assert smx.calibrate(model, blobs(seed=1)).metrics["rows"] == 300
+
+
 def test_an_enormous_seed_and_hold_out_work():
     metrics = smx.train(blobs(), seed=10**30, holdout=0.999).metrics
     assert metrics["split"]["train_rows"] + metrics["scores"]["rows"] == 300
@@ -150,7 +156,7 @@ def test_a_model_trained_on_groups_is_measured_on_groups(tmp_path, memory):
         assert by_rows["split"]["unit"] == "rows"
         assert "Training counted groups" in " ".join(by_rows["notes"])
     again = smx.calibrate(model, blobs(9000, seed=1).assign(machine=table.machine)).metrics
-    assert (again["split"]["holdout_units"], again["group"]) == (15, "machine")
+    assert (again["split"]["holdout_units"], again["split"]["group"]) == (15, "machine")
 
 
 def test_a_shuffled_table_is_put_in_the_order_that_training_used():

@@ -73,9 +73,6 @@ class Metrics(Diagnosis):
     scores: Scores
     decisions: RuleResults | Measurement
     """Review, sets and guard: `RuleResults` from training, a `Measurement` from `evaluate`."""
-    group: NotRequired[str]
-    time: NotRequired[str]
-    """From training: the column that gave the groups, or the order of the blocks."""
     split: NotRequired[SplitSummary]
     calibration: NotRequired[Calibration]
     history: NotRequired[LossHistory]

@@ -1,6 +1,6 @@
 """How to read a table. Importing this loads no heavy library."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from steadymax.errors import InputError
@@ -24,8 +24,8 @@ class ReadOptions:
     """Columns whose numbers are names, not amounts."""
     group: str | None = None
     time: str | None = None
-    usual_group: str | None = None
-    usual_time: str | None = None
+    usual_group: str | None = field(default=None, metadata={"internal": True})
+    usual_time: str | None = field(default=None, metadata={"internal": True})
     """Those of training. Each serves if the table has it, and `drop` does not name it."""
     ids: tuple[str, ...] = ()
     """Columns to carry through to the predictions."""
@@ -45,13 +45,13 @@ class ReadOptions:
     decimal: str | None = None
 
     def __post_init__(self) -> None:
-        for field in _LISTS:
-            value = getattr(self, field)
+        for name in _LISTS:
+            value = getattr(self, name)
             names = () if value is None else [value] if isinstance(value, str | int) else value
-            object.__setattr__(self, field, tuple(map(str, names)))
-        for field in _NAMES:
-            if getattr(self, field) is not None:
-                object.__setattr__(self, field, str(getattr(self, field)))
+            object.__setattr__(self, name, tuple(map(str, names)))
+        for name in _NAMES:
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.letter_case not in (None, "merge", "keep"):

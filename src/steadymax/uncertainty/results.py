@@ -3,7 +3,7 @@
 Shares run from 0 to 1. Lists over classes follow the model's order, and class names are text.
 """
 
-from typing import Any, Literal, SupportsFloat, TypedDict
+from typing import Any, Literal, NotRequired, SupportsFloat, TypedDict
 
 from numpy.typing import NDArray
 
@@ -27,6 +27,9 @@ class SplitSummary(TypedDict):
     """Sentences on what was done."""
     assumption: str
     """A sentence on what the bounds assume."""
+    group: NotRequired[str]
+    time: NotRequired[str]
+    """From training: the column that gave the groups, or the order of the blocks."""
 
 
 class ClassScores(TypedDict):

@@ -24,7 +24,7 @@ from steadymax.uncertainty.deciding.targets import Targets
 from steadymax.uncertainty.results import Certificate, Scores
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
 from steadymax.uncertainty.sums import HoldoutSums
-from steadymax.workflow.counting import unit_column
+from steadymax.workflow.counting import with_unit_column
 from steadymax.workflow.options import TrainOptions
 from steadymax.workflow.parts import Labelled, Part, Parts, Side
 
@@ -97,8 +97,7 @@ def assess(
         "measured_on": "hold-out" if holdout else "training",
         "notes": list(parts.notes),
         "model": summary,
-        "split": parts.split,
-        **unit_column(reading, parts.split),
+        "split": with_unit_column(parts.split, reading),
         "calibration": sums.calibration(),
         "decisions": decisions,
         "scores": scores,

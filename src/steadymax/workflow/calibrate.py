@@ -52,8 +52,8 @@ def _calibrated(model: Model, table: Any, y: Any, options: dict[str, Any]) -> Ou
     if (rows.labels < 0).any():
         row = rows.row_numbers[rows.labels.argmin()]
         raise InputError(f"The label of row {row} is not a class of the model. Leave it out.")
-    was_fitted = bool(model.metrics.get("model", {}).get("candidates"))
-    if was_fitted and is_training_table(model, Rows(rows.cells, rows.labels, rows.row_numbers)):
+    is_known = is_training_table(model, Rows(rows.cells, rows.labels, rows.row_numbers))
+    if is_known and model.metrics["model"]["candidates"]:  # Not if it only calibrated the model.
         raise InputError(
             "The model learnt from this table, so bounds from it would be too low. Give other "
             "rows, or pass these options to train."

@@ -73,7 +73,7 @@ def _is_list(value: Any) -> bool:
 
 def sort_options(given: Mapping[str, Any], *kinds: type) -> list[Any]:
     """One object of each dataclass in `kinds`, from the keyword arguments that it names."""
-    names = [[field.name for field in fields(kind)] for kind in kinds]
+    names = [[f.name for f in fields(kind) if "internal" not in f.metadata] for kind in kinds]
     known = [name for group in names for name in group]
     for name in given.keys() - known:
         hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, known, n=1))
