@@ -301,3 +301,11 @@ def test_the_search_for_c_crosses_the_plateau_of_a_large_common_part(common):
     found = fit_linear(rows_of(shifted, y))
     scores = [np.mean(fit.validation.logits.argmax(axis=1) == y) for fit in (found, known)]
     assert scores[0] > scores[1] - 0.02
+
+
+def test_a_slight_gain_does_not_buy_huge_weights():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=8000)
+    level = 2 * y + random.normal(size=8000)
+    twin = level + 1e-3 * (0.6 * y + random.normal(size=8000))
+    assert fit_linear(rows_of(np.column_stack([level, twin]), y)).settings["C"] < 1000

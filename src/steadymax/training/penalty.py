@@ -20,8 +20,8 @@ _WORTHWHILE = 1e-3
 """The relative fall in validation loss that justifies a weaker penalty."""
 _NATS = 1.0
 """A smaller fall in the summed loss is no evidence: rows with no error would raise C for ever."""
-_LEAP = 20.0
-"""A stride must gain this many times as much as a step."""
+_LEAP_SHARE, _LEAP_NATS = 0.1, 20.0
+"""What a stride must gain. Its huge weights magnify a stuck sensor that the guard lets through."""
 _TOL, _MAX_ITER = 3e-3, 100
 
 
@@ -71,17 +71,18 @@ def search(
         loss, temperature = tempered_loss(joined, labels, weights)
         return Trial(C, fits, joined, temperature, loss)
 
-    def beats(trial: Trial, other: Trial, times: float = 1.0) -> bool:
-        return trial.loss < other.loss - times * (other.loss * _WORTHWHILE + _NATS / len(labels))
+    def beats(trial: Trial, other: Trial, by_stride: bool = False) -> bool:
+        share, nats = (_LEAP_SHARE, _LEAP_NATS) if by_stride else (_WORTHWHILE, _NATS)
+        return trial.loss < other.loss * (1 - share) - nats / len(labels)
 
     def walk(best: Trial, step: float, stride: float | None = None) -> Trial:
         """Step while that helps. With `stride`, cross level ground in such steps."""
         last, factor = best, step
         while _LOWEST < last.C * factor / start < _HIGHEST:
             last = attempt(last.C * factor, last.parameters)
-            if beats(last, best, 1.0 if factor == step else _LEAP):
+            if beats(last, best, factor != step):
                 best, factor = last, step
-            elif stride and not beats(best, last) and best.loss * len(labels) > 2 * _LEAP * _NATS:
+            elif stride and not beats(best, last) and best.loss * len(labels) > 2 * _LEAP_NATS:
                 factor = stride
             else:
                 break
