@@ -20,9 +20,9 @@ from benchmarks.harness import print_table
 from steadymax.model.rule import Rule
 from steadymax.uncertainty.deciding.bounds import Tally
 from steadymax.uncertainty.deciding.measure import RuleSums
-from steadymax.uncertainty.deciding.rule import fit_rule
+from steadymax.uncertainty.deciding.rule import fit_rule, rule_results
 from steadymax.uncertainty.deciding.targets import Targets
-from steadymax.uncertainty.results import Review
+from steadymax.uncertainty.results import RuleResults
 from steadymax.uncertainty.rows import AnsweredRows, LargestUnit
 from steadymax.uncertainty.splitting.split import plan_split
 
@@ -113,11 +113,13 @@ class Future:
         return np.mean(truth > [item["bound"] or 1 for item in review["per_class"]])
 
 
-def reviewed(validation: AnsweredRows | None, holdout: AnsweredRows) -> tuple[Rule, Review]:
-    rule, _ = fit_rule(MODEL, None, validation, holdout, TARGETS)
+def fitted(
+    validation: AnsweredRows | None, holdout: AnsweredRows, targets: Targets
+) -> tuple[Rule, RuleResults]:
+    rule, choice = fit_rule(MODEL, None, validation, holdout, targets)
     largest = LargestUnit.among(holdout, *filter(None, [validation]))
     sums = RuleSums.of(MODEL.schema, rule, holdout)
-    return rule, sums.measurement(MODEL.schema, rule, largest)["review"]
+    return rule, rule_results(choice, sums.measurement(MODEL.schema, rule, largest))
 
 
 def trial(data: Table, future: Future, seed: int) -> list[float]:
@@ -126,10 +128,10 @@ def trial(data: Table, future: Future, seed: int) -> list[float]:
     parts = [
         AnsweredRows(p[at], data.labels[at], split.units[at]) for at in (split.train, split.holdout)
     ]
-    rule, review = reviewed(*parts)
-    error = future.error(rule.min_confidence[0])
+    rule, results = fitted(*parts, TARGETS)
+    review, error = results["review"], future.error(rule.min_confidence[0])
     bound = review["bound"] or 1
-    strict, limited = fit_rule(MODEL, None, *parts, LIMITED)
+    strict, limited = fitted(*parts, LIMITED)
     certified = limited["certificate"]["certified"]
     return [
         review["units"] / 100,
@@ -201,7 +203,7 @@ def memorising() -> Iterator[list[object]]:
             tree, known = KDTree(cells[split.train]), labels[split.train]
             votes = np.eye(CLASSES, dtype="f4")[known[tree.query(cells[split.holdout])[1]]]
             rows = AnsweredRows(votes, labels[split.holdout], split.units[split.holdout])
-            review = reviewed(None, rows)[1]
+            review = fitted(None, rows, TARGETS)[1]["review"]
             error = np.mean(known[tree.query(new.cells)[1]] != new.labels)
             outcomes[name].append(
                 [error, review["error"], review["bound"], error > review["bound"]]
