@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadymax import progress
+from steadymax.arithmetic import reference
 from steadymax.arrays import Doubles, Floats
 from steadymax.errors import InputError
 from steadymax.model.columns import cells_from
@@ -72,8 +73,7 @@ def _closest_steps(
     """Following a wild value can leave no bits for the others. If so, wild values saturate."""
     filled = schema.filled(sample)
     exact = _Trace.of(network, filled)
-    powers = np.exp(exact.outputs[-1] - exact.outputs[-1].max(axis=1, keepdims=True))
-    wanted = powers / powers.sum(axis=1, keepdims=True)
+    wanted = reference.softmax(exact.outputs[-1])
 
     def attempt(version: Network, trace: _Trace) -> tuple[tuple[Any, ...], float]:
         converter = choose_adc(schema, found, version.front, adc)
