@@ -15,8 +15,9 @@ from steadymax.chunks.lazy import check_table, is_dask, is_dask_frame, map_parti
 from steadymax.chunks.placing import CHUNK_CELLS, current_client, placed
 from steadymax.errors import InputError
 from steadymax.estimators.validation import encode_labels
-from steadymax.training.chunked import Census, Chunk, sample_rates, sample_size
+from steadymax.training.chunked import Census, Chunk
 from steadymax.training.fit import TrainingData
+from steadymax.training.sampling import sample_rates, sample_size
 from steadymax.training.scaling import column_moments
 from steadymax.training.weights import ClassWeight, class_factors
 from steadymax.uncertainty.additive import Additive

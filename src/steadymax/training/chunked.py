@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steadymax import progress
-from steadymax.arrays import Doubles
 from steadymax.chunks.base import Chunks, View
 from steadymax.kernels.blas import one_blas_thread
 from steadymax.training.blocks import Block, MemorySource, pack_all
@@ -25,8 +23,6 @@ from steadymax.training.summary import Summary, summarise
 from steadymax.training.trainer import Examples, Trainer
 from steadymax.uncertainty.additive import Additive
 
-SAMPLE_CELLS = 6_000_000
-_SMALLEST_SAMPLE, _LARGEST_SAMPLE, _LEAST_OF_A_CLASS = 2000, 200_000, 30
 # A network learns from rounds of this many pieces, drawn from all over the table.
 _PIECES_A_ROUND = 1000
 _SMALLEST_PIECE = 8
@@ -55,17 +51,6 @@ class Census(Additive):
         weights = chunk.data.weights
         weight = len(chunk) if weights is None else float(weights.sum())
         return Census(len(chunk), weight, column_moments(chunk.data.inputs))
-
-
-def sample_size(columns: int, classes: int, cells: int = SAMPLE_CELLS) -> int:
-    """How many rows choose a model's design, when a sample may take about this many cells."""
-    return int(np.clip(cells // (columns + 2 * classes), _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
-
-
-def sample_rates(class_rows: NDArray[Any], size: int) -> Doubles:
-    """Each class's chance of a place in the sample: the same for all, but higher for a rare one."""
-    least = min(_LEAST_OF_A_CLASS, max(size // len(class_rows), 10))
-    return np.minimum(np.maximum(size / class_rows.sum(), least / np.maximum(class_rows, 1)), 1)
 
 
 def repeat_on_chunks(

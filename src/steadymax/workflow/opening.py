@@ -16,7 +16,7 @@ from steadymax.tables.columns.training import Scan
 from steadymax.tables.dataset import Dataset
 from steadymax.tables.options import ReadOptions
 from steadymax.tables.read import estimated_cells, read_for_training
-from steadymax.training.chunked import SAMPLE_CELLS, sample_size
+from steadymax.training.sampling import SAMPLE_CELLS, sample_size
 from steadymax.workflow.labelled import read_labelled
 from steadymax.workflow.parts import Parts, Tested, divide, whole
 from steadymax.workflow.pieces import Pieces, pieces_of, read_part

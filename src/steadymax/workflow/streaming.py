@@ -12,7 +12,7 @@ from steadymax.chunks.base import Chunks, View
 from steadymax.model.schema import Schema
 from steadymax.tables.columns.training import Scan
 from steadymax.tables.dataset import Dataset
-from steadymax.training.chunked import sample_rates
+from steadymax.training.sampling import sample_rates
 from steadymax.uncertainty.additive import Additive
 from steadymax.uncertainty.folds import ALWAYS_TRAINED
 from steadymax.uncertainty.splitting.stream import SplitCounts, StreamPlan
